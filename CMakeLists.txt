@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.28)
+project(inr VERSION 0.1.0 LANGUAGES CXX)
+
+option(INR_ENGINE_ONLY "Build only the engine, which needs no gRPC, decoders or databases" OFF)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+enable_testing()
+
+# Each folder is one library. Its tests are in the folder of the same name under tests/.
+set(folders server/base server/kernels server/encodings server/networks server/render server/tasks server/serving
+            server/training)
+if(NOT INR_ENGINE_ONLY)
+  list(APPEND folders server/formats server/storage server/queue server/metrics server/worker server/http server/rpc
+                      server/inrd client/cpp client/cli)
+endif()
+
+add_subdirectory(proto)
+foreach(folder IN LISTS folders)
+  add_subdirectory(${folder})
+endforeach()
+add_subdirectory(tests)

@@ -1,0 +1,26 @@
+# Third-party libraries, all from environment.yml.
+find_package(absl CONFIG REQUIRED)
+find_package(protobuf CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(GTest CONFIG REQUIRED)
+
+# LibTorch's own CMake package changes global flags and looks for a second Protobuf, so name its two libraries.
+find_path(TORCH_INCLUDE_DIR ATen/core/Tensor.h REQUIRED)
+find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
+find_library(TORCH_C10_LIBRARY c10 REQUIRED)
+add_library(LibTorch INTERFACE IMPORTED)
+target_include_directories(LibTorch INTERFACE ${TORCH_INCLUDE_DIR})
+target_link_libraries(LibTorch INTERFACE ${TORCH_CPU_LIBRARY} ${TORCH_C10_LIBRARY})
+
+if(NOT INR_ENGINE_ONLY)
+  find_package(gRPC CONFIG REQUIRED)
+  find_package(prometheus-cpp CONFIG REQUIRED)
+  find_package(httplib CONFIG REQUIRED)
+  find_package(OpenSSL REQUIRED)
+  find_package(OpenEXR CONFIG REQUIRED)
+  find_package(CLI11 CONFIG REQUIRED)
+  find_package(indicators CONFIG REQUIRED)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(vips REQUIRED IMPORTED_TARGET vips-cpp)
+  pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
+endif()

@@ -1,0 +1,21 @@
+// The sizes past which a request is refused. docs/api.md lists them for users.
+#pragma once
+
+#include <cstdint>
+
+namespace inr::limits {
+
+inline constexpr int64_t kUploadBytes = int64_t{1} << 30;
+inline constexpr int64_t kPicturePixels = int64_t{1} << 27;
+inline constexpr int64_t kPictureSide = int64_t{1} << 16;
+inline constexpr int kChannels = 4;
+inline constexpr int64_t kTrainedParameters = int64_t{1} << 29;
+inline constexpr int64_t kBatchSize = int64_t{1} << 24;
+inline constexpr int64_t kRenderSide = int64_t{1} << 18;
+inline constexpr int64_t kRenderPixels = int64_t{1} << 32;
+// What a gRPC client or server with default settings can receive.
+inline constexpr int64_t kMessageBytes = int64_t{4} << 20;
+// The size that streams are cut to.
+inline constexpr int64_t kChunkBytes = int64_t{1} << 20;
+
+}  // namespace inr::limits

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "inr/v1/array.pb.h"
+
+#include "server/base/array.h"
+
+namespace inr {
+
+// A decoded upload: named arrays, and the domain that they describe.
+struct Signal {
+  // A picture's finite samples: height x width x channels, with the last axis even for one channel.
+  static constexpr std::string_view kValues = "values";
+
+  v1::Domain domain;
+  std::map<std::string, Array, std::less<>> arrays;
+
+  const Array& values() const { return arrays.find(kValues)->second; }
+};
+
+}  // namespace inr

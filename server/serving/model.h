@@ -1,0 +1,37 @@
+// A stored model, loaded and ready to answer. Free of LibTorch headers, and no call throws.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "inr/v1/model.pb.h"
+
+#include "server/base/compute_pool.h"
+#include "server/serving/render_plan.h"
+
+namespace inr {
+
+// Immutable and thread-safe. Work runs on the pool at query priority; a small query stays on the calling thread.
+class Model {
+ public:
+  // `file` may come from anyone, and is not kept. INVALID_ARGUMENT says what is wrong with it. `pool` must outlive the
+  // model.
+  static absl::StatusOr<std::shared_ptr<const Model>> Load(std::string_view file, ComputePool& pool);
+  virtual ~Model() = default;
+
+  // As recorded in the file: no name, size, labels or times.
+  virtual const v1::Model& description() const = 0;
+  virtual int64_t memory_bytes() const = 0;
+
+  // Reads N x d coordinates and writes N x channels values. INVALID_ARGUMENT if a coordinate is not finite.
+  virtual absl::Status Query(std::span<const float> points, std::span<float> values) const = 0;
+
+  // Fills `values` with whole rows of `plan`, from `first_row` on. How a render is cut into bands does not change it.
+  virtual absl::Status Render(const RenderPlan& plan, int64_t first_row, std::span<float> values) const = 0;
+};
+
+}  // namespace inr

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "inr/v1/array.pb.h"
+#include "inr/v1/query.pb.h"
+
+namespace inr {
+
+// A view, checked against a domain and the limits.
+struct RenderPlan {
+  struct Axis {
+    double start;  // In input samples.
+    double end;
+    int64_t size;  // Output samples.
+  };
+  Axis x;
+  Axis y;
+  int channels;
+  // How many rows to ask Model::Render for at a time: enough to be efficient, and a few megabytes at most.
+  int64_t band_rows;
+
+  int64_t row_values() const { return x.size * channels; }
+  // Height, width and channels; without the last for one channel.
+  std::vector<int64_t> shape() const;
+};
+
+// INVALID_ARGUMENT names the field of `view` that is wrong. The format is not looked at.
+absl::StatusOr<RenderPlan> PlanRender(const v1::View& view, const v1::Domain& domain);
+
+}  // namespace inr

@@ -1,0 +1,19 @@
+// Turns what a user asked for into a complete recipe. Cheap, thread-safe, and free of LibTorch headers.
+#pragma once
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "inr/v1/architecture.pb.h"
+#include "inr/v1/array.pb.h"
+#include "inr/v1/options.pb.h"
+
+namespace inr {
+
+// Checks `requested` and fills in every default for a signal on `domain`. In the result, `architecture` is what `auto`
+// chose. INVALID_ARGUMENT names the option, its value and what is allowed.
+absl::StatusOr<v1::FitOptions> PlanFit(const v1::FitOptions& requested, const v1::Domain& domain);
+
+std::vector<v1::Architecture> ListArchitectures();
+
+}  // namespace inr
