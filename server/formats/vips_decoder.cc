@@ -1,0 +1,114 @@
+#include "server/formats/vips_decoder.h"
+
+#include <cstdint>
+#include <utility>
+
+#include <vips/vips8>
+
+#include "absl/synchronization/mutex.h"
+
+#include "server/base/status.h"
+#include "server/formats/picture_signal.h"
+#include "server/formats/vips_runtime.h"
+
+namespace inr {
+namespace {
+
+using vips::VImage;
+using Loader = VImage (*)(vips::VSource, vips::VOption*);
+
+bool NeedsRgbConversion(const VImage& image) {
+  const VipsInterpretation space = image.interpretation();
+  return space == VIPS_INTERPRETATION_CMYK || space == VIPS_INTERPRETATION_LAB || space == VIPS_INTERPRETATION_LABQ ||
+         space == VIPS_INTERPRETATION_LABS || space == VIPS_INTERPRETATION_XYZ;
+}
+
+VImage ConvertToRgb(const VImage& image) {
+  const bool deep = image.format() != VIPS_FORMAT_UCHAR;
+  if (image.interpretation() != VIPS_INTERPRETATION_CMYK) {
+    return image.colourspace(deep ? VIPS_INTERPRETATION_RGB16 : VIPS_INTERPRETATION_sRGB);
+  }
+  return image.icc_transform(
+      "srgb", VImage::option()->set("embedded", true)->set("input_profile", "cmyk")->set("depth", deep ? 16 : 8));
+}
+
+v1::ElementType KeptType(VipsBandFormat format) {
+  if (format == VIPS_FORMAT_UCHAR) return v1::ELEMENT_TYPE_UINT8;
+  return format == VIPS_FORMAT_USHORT ? v1::ELEMENT_TYPE_UINT16 : v1::ELEMENT_TYPE_FLOAT32;
+}
+
+std::string_view Profile(const VImage& image) {
+  if (image.get_typeof(VIPS_META_ICC_NAME) == 0) return {};
+  size_t size_bytes = 0;
+  const void* profile = image.get_blob(VIPS_META_ICC_NAME, &size_bytes);
+  return {static_cast<const char*>(profile), size_bytes};
+}
+
+// Throws vips::VError.
+absl::StatusOr<Signal> Read(std::string_view file, Loader load) {
+  // Loading reads only the header; the samples are decoded when the image is written.
+  VImage image = load(vips::VSource::new_from_memory(file.data(), file.size()),
+                      VImage::option()->set("access", VIPS_ACCESS_SEQUENTIAL)->set("fail_on", VIPS_FAIL_ON_ERROR));
+  if (const int pages = vips_image_get_n_pages(image.get_image()); pages > 1) {
+    return Invalid("the file has ", pages, " pages or frames; send a single picture");
+  }
+  if (vips_band_format_iscomplex(image.format())) return Invalid("complex samples are not supported");
+  const bool converted = NeedsRgbConversion(image);
+  if (converted) image = ConvertToRgb(image);
+  INR_RETURN_IF_ERROR(CheckPictureSize(image.width(), image.height(), image.bands()));
+  // Turning a picture reads it out of order.
+  if (vips_image_get_orientation(image.get_image()) > 1) image = image.copy_memory().autorot();
+
+  Array picture(KeptType(image.format()), {image.height(), image.width(), image.bands()});
+  const VipsBandFormat format = ToBandFormat(picture.type());
+  image.cast(format).write(VImage::new_from_memory(picture.bytes().data(), picture.bytes().size(), image.width(),
+                                                   image.height(), image.bands(), format));
+  return MakePictureSignal(std::move(picture), EndsInAlpha(image.bands()), converted ? "" : Profile(image));
+}
+
+// libvips has one error log for all threads. So a file that fails is read again, alone, to learn its own cause.
+absl::StatusOr<Signal> Decode(std::string_view file, std::string_view format_name, Loader load) {
+  static absl::Mutex error_log_mutex(absl::kConstInit);
+  StartVips();
+  try {
+    const absl::ReaderMutexLock lock(error_log_mutex);
+    return Read(file, load);
+  } catch (const vips::VError&) {
+    const absl::WriterMutexLock lock(error_log_mutex);
+    vips_error_clear();
+    try {
+      return Read(file, load);
+    } catch (const vips::VError&) {
+      return Invalid("the ", format_name, " file is broken or truncated: ", TakeVipsError());
+    }
+  }
+}
+
+// libvips would read the first frame and say nothing. An animation has an acTL chunk before its first IDAT.
+bool IsAnimatedPng(std::string_view file) {
+  constexpr size_t kSignatureBytes = 8;
+  constexpr size_t kFramingBytes = 12;  // Length, type and checksum.
+  for (size_t at = kSignatureBytes; at + kFramingBytes <= file.size();) {
+    const std::string_view type = file.substr(at + 4, 4);
+    if (type == "acTL" || type == "IDAT") return type == "acTL";
+    size_t length = 0;
+    for (const char byte : file.substr(at, 4)) length = length << 8 | static_cast<uint8_t>(byte);
+    at += kFramingBytes + length;
+  }
+  return false;
+}
+
+}  // namespace
+
+absl::StatusOr<Signal> DecodePng(std::string_view file) {
+  if (IsAnimatedPng(file)) return Invalid("the PNG file is animated; send a single picture");
+  return Decode(file, "PNG", VImage::pngload_source);
+}
+
+absl::StatusOr<Signal> DecodeJpeg(std::string_view file) { return Decode(file, "JPEG", VImage::jpegload_source); }
+
+absl::StatusOr<Signal> DecodeWebp(std::string_view file) { return Decode(file, "WebP", VImage::webpload_source); }
+
+absl::StatusOr<Signal> DecodeTiff(std::string_view file) { return Decode(file, "TIFF", VImage::tiffload_source); }
+
+}  // namespace inr
