@@ -44,6 +44,9 @@ class MemoryInput : public Imf::IStream {
   uint64_t position_ = 0;
 };
 
+// Errors are also thrown. The default handler would print them.
+void IgnoreError(exr_const_context_t /*context*/, exr_result_t /*code*/, const char* /*message*/) {}
+
 // The channels to read, in our order. Luminance with chroma reads as red, green and blue.
 absl::StatusOr<std::vector<std::string>> ChooseChannels(const Imf::ChannelList& stored) {
   std::vector<std::string> all;
@@ -115,6 +118,7 @@ absl::StatusOr<Signal> Read(std::string_view file) {
   Imf::InputFile input("upload",
                        Imf::ContextInitializer()
                            .setInputStream(&stream)
+                           .setErrorHandler(IgnoreError)
                            .setMaxTileSize(kMaxTileSide, kMaxTileSide),
                        /*numThreads=*/0);
   const Imf::Header& header = input.header();

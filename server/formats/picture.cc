@@ -57,14 +57,10 @@ struct Decoder {
 };
 
 constexpr Decoder kDecoders[] = {
-    {"png", "\x89PNG\r\n\x1a\n", DecodePng},
-    {"jpeg", "\xff\xd8\xff", DecodeJpeg},
-    {"webp", "WEBPVP8", DecodeWebp, 8},
-    {"tiff", "II*\0"sv, DecodeTiff},
-    {"tiff", "MM\0*"sv, DecodeTiff},
-    {"tiff", "II+\0"sv, DecodeTiff},  // BigTIFF.
-    {"tiff", "MM\0+"sv, DecodeTiff},
-    {"exr", "v/1\x01", DecodeExr},
+    {"png", "\x89PNG\r\n\x1a\n", DecodePng}, {"jpeg", "\xff\xd8\xff", DecodeJpeg},
+    {"webp", "WEBPVP8", DecodeWebp, 8},      {"tiff", "II*\0"sv, DecodeTiff},
+    {"tiff", "MM\0*"sv, DecodeTiff},         {"tiff", "II+\0"sv, DecodeTiff},  // BigTIFF.
+    {"tiff", "MM\0+"sv, DecodeTiff},         {"exr", "v/1\x01", DecodeExr},
     {"npy", kNpyMagic, DecodeNpy},
 };
 

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <utility>
-
 #include <vips/vips8>
 
+#include "absl/strings/str_replace.h"
 #include "absl/synchronization/mutex.h"
 
 #include "server/base/status.h"
@@ -79,7 +79,8 @@ absl::StatusOr<Signal> Decode(std::string_view file, std::string_view format_nam
     try {
       return Read(file, load);
     } catch (const vips::VError&) {
-      return Invalid("the ", format_name, " file is broken or truncated: ", TakeVipsError());
+      return Invalid("the ", format_name, " file is broken or truncated: ",
+                     absl::StrReplaceAll(TakeVipsError(), {{"field 262", "field 262 (photometric interpretation)"}}));
     }
   }
 }

@@ -6,7 +6,6 @@
 #include <span>
 #include <string>
 #include <vector>
-
 #include <vips/vips8>
 
 #include "absl/base/thread_annotations.h"
