@@ -1,0 +1,9 @@
+inr_library(cli
+  SOURCES command_line.cc commands.cc files.cc interrupts.cc progress_display.cc requests.cc text.cc
+  PUBLIC inr_client
+  PRIVATE inr_npy absl::cleanup CLI11::CLI11 indicators::indicators)
+target_compile_definitions(inr_cli PRIVATE INR_VERSION="${PROJECT_VERSION}")
+target_compile_options(inr_cli PRIVATE -O1)
+
+add_executable(inr main.cc)
+target_link_libraries(inr PRIVATE inr_cli absl::log_globals absl::log_initialize)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace inr::cli {
+
+// The command line, as it was typed. Each command reads the fields that it has flags for.
+struct Arguments {
+  std::string server;
+  bool json = false;
+
+  std::string input;   // A file's path.
+  std::string output;  // A file's path.
+  std::string job;
+  std::string model;
+  std::string signal;
+
+  // How a new resource is kept.
+  bool replace = false;
+  std::optional<std::string> expire;
+  std::vector<std::string> labels;
+
+  // How to fit.
+  std::string task;
+  std::string architecture;
+  std::vector<std::string> settings;
+  std::optional<int64_t> steps;
+  std::optional<std::string> time;
+  std::optional<double> target_psnr;
+  std::optional<int64_t> max_parameters;
+  std::optional<int64_t> batch_size;
+  std::optional<uint64_t> seed;
+  bool detach = false;
+
+  // What to render.
+  std::optional<double> scale;
+  std::optional<std::string> size;
+  std::optional<std::string> region;
+
+  // Which jobs to list.
+  std::optional<std::string> state;
+};
+
+}  // namespace inr::cli

@@ -1,0 +1,182 @@
+#include "client/cli/command_line.h"
+
+#include <string>
+#include <vector>
+
+#include "CLI/CLI.hpp"
+
+#include "server/base/status.h"
+
+namespace inr::cli {
+namespace {
+
+// The grammar of the command line.
+class Grammar {
+ public:
+  explicit Grammar(Arguments& arguments) : arguments_(arguments) {
+    // Subcommands inherit this, which lets the two flags below come after them.
+    app_.fallthrough();
+    app_.require_subcommand(1);
+    app_.set_version_flag("--version", INR_VERSION);
+    app_.add_option("--server", arguments_.server, "Where inrd listens")
+        ->type_name("HOST:PORT")
+        ->envname("INR_SERVER")
+        ->capture_default_str();
+    app_.add_flag("--json", arguments_.json, "Print results in Protobuf's JSON form");
+    AddFitting();
+    AddAnswering();
+    AddJobs();
+    AddSignals();
+    AddModels();
+    AddCommand(app_, "architectures", "List the architectures, with their options and defaults", ListArchitectures);
+  }
+
+  absl::StatusOr<Command> Parse(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+      return chosen_;
+    } catch (const CLI::Success& help) {
+      app_.exit(help);
+      return nullptr;
+    } catch (const CLI::ParseError& error) {
+      // A misspelt word is the cause of whatever then seems to be missing.
+      const std::vector<std::string> unknown = app_.remaining(/*recurse=*/true);
+      const std::string cause = unknown.empty() ? error.what() : "unexpected argument " + Quoted(unknown.front());
+      return Invalid(cause, " (see --help)");
+    }
+  }
+
+ private:
+  CLI::App& AddCommand(CLI::App& parent, const char* name, const char* description, Command command) {
+    return *parent.add_subcommand(name, description)->callback([this, command] { chosen_ = command; });
+  }
+
+  CLI::App& AddGroup(const char* name, const char* description) {
+    return *app_.add_subcommand(name, description)->require_subcommand(1);
+  }
+
+  static CLI::App& Require(CLI::App& command, const char* name, std::string& value, const char* description) {
+    command.add_option(name, value, description)->required()->type_name(name[0] == '-' ? "FILE" : "");
+    return command;
+  }
+
+  static void AddPairs(CLI::App& command, const char* name, std::vector<std::string>& pairs, const char* description) {
+    command.add_option(name, pairs, description)->type_name("NAME=VALUE")->allow_extra_args(false);
+  }
+
+  void AddPicture(CLI::App& command) {
+    Require(command, "INPUT", arguments_.input, "A PNG, JPEG, WebP, TIFF, EXR or .npy file");
+  }
+
+  void AddLabelsAndExpiry(CLI::App& command) {
+    AddPairs(command, "--label", arguments_.labels, "Attach a label; may be repeated");
+    command.add_option("--expire", arguments_.expire, "Delete it after this long, such as 1h")->type_name("DURATION");
+  }
+
+  void AddNewModel(CLI::App& command) {
+    command.add_option("--name", arguments_.model, "The model's name; by default a unique one")->type_name("MODEL");
+    command.add_flag("--replace", arguments_.replace, "Replace a model of that name");
+    AddLabelsAndExpiry(command);
+  }
+
+  void AddFitOptions(CLI::App& command) {
+    command.add_option("--task", arguments_.task, "What to fit; by default it follows from the file");
+    command.add_option("--arch", arguments_.architecture, "One of `inr architectures`");
+    AddPairs(command, "--set", arguments_.settings, "Set an option of the architecture; may be repeated");
+    command.add_option("--steps", arguments_.steps, "Stop after this many steps");
+    command.add_option("--time", arguments_.time, "Stop after training this long, such as 10s")->type_name("DURATION");
+    command.add_option("--target-psnr", arguments_.target_psnr, "Stop at this training PSNR")->type_name("DB");
+    command.add_option("--max-parameters", arguments_.max_parameters, "Store at most this many numbers");
+    command.add_option("--batch", arguments_.batch_size, "Samples per step");
+    command.add_option("--seed", arguments_.seed, "Seeds the weights and the sampling");
+  }
+
+  void AddView(CLI::App& command) {
+    Require(command, "-o,--output", arguments_.output, "A .png, .jpg, .webp, .tif, .exr, .npy or .raw file");
+    command.add_option("--scale", arguments_.scale, "Output pixels per input pixel");
+    command.add_option("--size", arguments_.size, "The output's size, in place of --scale")->type_name("WxH");
+    command.add_option("--region", arguments_.region, "The part to render, in input pixels, x first")
+        ->type_name("START:END,START:END");
+  }
+
+  void AddSource(CLI::App& command) {
+    command.add_option("MODEL", arguments_.model, "A model's name")->type_name("");
+    command.add_option("--job", arguments_.job, "Use a job's latest weights in place of a model")->type_name("JOB");
+  }
+
+  void AddFitting() {
+    CLI::App& fit = AddCommand(app_, "fit", "Fit a model to a picture, and print its name", Fit);
+    AddPicture(fit);
+    AddNewModel(fit);
+    AddFitOptions(fit);
+    fit.add_flag("--detach", arguments_.detach, "Print the job's id and do not wait");
+
+    CLI::App& upscale = AddCommand(app_, "upscale", "Fit a picture and render it, storing nothing", Upscale);
+    AddPicture(upscale);
+    AddView(upscale);
+    AddFitOptions(upscale);
+  }
+
+  void AddAnswering() {
+    CLI::App& render = AddCommand(app_, "render", "Render a model at any size", Render);
+    AddSource(render);
+    AddView(render);
+
+    CLI::App& query = AddCommand(app_, "query", "Evaluate a model at points", Query);
+    AddSource(query);
+    Require(query, "--points", arguments_.input, "A .npy file of N x d coordinates from 0 to 1, x first");
+    Require(query, "-o,--output", arguments_.output, "The .npy file for the N x channels values");
+  }
+
+  void AddJobs() {
+    CLI::App& jobs = AddGroup("jobs", "List, follow, cancel and delete jobs");
+    AddCommand(jobs, "list", "List jobs, newest first", ListJobs)
+        .add_option("--state", arguments_.state, "Only queued, running, succeeded, failed or cancelled jobs");
+    const auto add = [&](const char* name, const char* description, Command command) {
+      Require(AddCommand(jobs, name, description, command), "JOB", arguments_.job, "A job's id");
+    };
+    add("get", "Describe a job", GetJob);
+    add("watch", "Print a line for each change until the job ends", WatchJob);
+    add("wait", "Wait for a job, and print its model's name", WaitForJob);
+    add("cancel", "Cancel a queued or running job", CancelJob);
+    add("delete", "Forget a job that has ended; its model stays", DeleteJob);
+  }
+
+  void AddSignals() {
+    CLI::App& signals = AddGroup("signals", "Upload, list and delete signals");
+    CLI::App& upload = AddCommand(signals, "upload", "Store a picture, and print its id", UploadSignal);
+    AddPicture(upload);
+    AddLabelsAndExpiry(upload);
+    AddCommand(signals, "list", "List signals, newest first", ListSignals);
+    const auto add = [&](const char* name, const char* description, Command command) {
+      Require(AddCommand(signals, name, description, command), "SIGNAL", arguments_.signal, "A signal's id");
+    };
+    add("get", "Describe a signal", GetSignal);
+    add("delete", "Delete a signal", DeleteSignal);
+  }
+
+  void AddModels() {
+    CLI::App& models = AddGroup("models", "List, delete, export and import models");
+    AddCommand(models, "list", "List models, newest first", ListModels);
+    const auto add = [&](const char* name, const char* description, Command command) -> CLI::App& {
+      return Require(AddCommand(models, name, description, command), "MODEL", arguments_.model, "A model's name");
+    };
+    add("get", "Describe a model", GetModel);
+    add("delete", "Delete a model", DeleteModel);
+    Require(add("export", "Write a model's file", ExportModel), "-o,--output", arguments_.output, "The file to write");
+    CLI::App& import_model = AddCommand(models, "import", "Store a model's file, and print its name", ImportModel);
+    AddNewModel(Require(import_model, "FILE", arguments_.input, "A file from `inr models export`"));
+  }
+
+  CLI::App app_{"Fits implicit neural representations on an inrd server, and queries them.", "inr"};
+  Arguments& arguments_;
+  Command chosen_ = nullptr;
+};
+
+}  // namespace
+
+absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv, Arguments& arguments) {
+  return Grammar(arguments).Parse(argc, argv);
+}
+
+}  // namespace inr::cli

@@ -1,0 +1,230 @@
+#include "client/cli/commands.h"
+
+#include <iostream>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+
+#include "client/cli/files.h"
+#include "client/cli/progress_display.h"
+#include "client/cli/requests.h"
+#include "client/cli/text.h"
+#include "client/cpp/client.h"
+#include "server/base/status.h"
+#include "server/formats/npy.h"
+
+namespace inr::cli {
+namespace {
+
+// Prints `message` if JSON was asked for, and otherwise `text`.
+absl::Status Print(const Invocation& invocation, const google::protobuf::Message& message, std::string_view text) {
+  std::cout << (invocation.arguments.json ? Json(message) : text) << std::flush;
+  return std::cout ? absl::OkStatus() : absl::DataLossError("cannot write to standard output");
+}
+
+template <typename Resource>
+absl::Status PrintResource(const Invocation& invocation, const absl::StatusOr<Resource>& resource) {
+  return resource.ok() ? Print(invocation, *resource, Text(*resource)) : resource.status();
+}
+
+template <typename List, typename Resource>
+absl::Status PrintList(const Invocation& invocation, const absl::StatusOr<std::vector<Resource>>& resources,
+                       google::protobuf::RepeatedPtrField<Resource>* (List::*field)()) {
+  INR_RETURN_IF_ERROR(resources.status());
+  List list;
+  (list.*field)()->Add(resources->begin(), resources->end());
+  return Print(invocation, list, Text(list));
+}
+
+template <typename Response>
+absl::Status PrintDeletion(const Invocation& invocation, const absl::Status& status) {
+  return status.ok() ? Print(invocation, Response(), "") : status;
+}
+
+// Writes the output file with `produce`, which returns a description of it.
+template <typename Description>
+absl::Status WriteOutput(const Invocation& invocation,
+                         absl::FunctionRef<absl::StatusOr<Description>(ByteSink)> produce) {
+  Description description;
+  INR_RETURN_IF_ERROR(WriteFile(invocation.arguments.output, [&](ByteSink sink) {
+    INR_ASSIGN_OR_RETURN(description, produce(sink));
+    return absl::OkStatus();
+  }));
+  return Print(invocation, description, "");
+}
+
+// The error that an ended job amounts to, if any.
+absl::Status Outcome(const v1::Job& job) {
+  if (job.state() == v1::Job::SUCCEEDED) return absl::OkStatus();
+  if (job.state() == v1::Job::CANCELLED) return absl::AbortedError(absl::StrCat("job ", job.id(), " was cancelled"));
+  return absl::AbortedError(absl::StrCat("job ", job.id(), " failed: ", job.error()));
+}
+
+absl::StatusOr<v1::Job> WaitWithProgress(const client::Client& client, std::string_view id) {
+  ProgressDisplay display;
+  return client.WatchJob(id, [&](const v1::Job& job) { display.Show(job); });
+}
+
+absl::Status ReportEndedJob(const Invocation& invocation, const v1::Job& job) {
+  const bool succeeded = job.state() == v1::Job::SUCCEEDED;
+  if (succeeded) {
+    std::cerr << absl::StrFormat("Fitted in %.2f s and %d steps: %.2f dB on the training samples\n",
+                                 job.train_seconds(), job.steps(), job.progress().psnr());
+  }
+  INR_RETURN_IF_ERROR(Print(invocation, job, succeeded ? job.model() + "\n" : ""));
+  return Outcome(job);
+}
+
+absl::StatusOr<v1::Job> Submit(const Invocation& invocation) {
+  INR_ASSIGN_OR_RETURN(v1::CreateJobRequest request, MakeCreateJobRequest(invocation.arguments));
+  INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(invocation.arguments.input));
+  return invocation.client.Fit(file, std::move(request));
+}
+
+absl::StatusOr<v1::Tensor> ReadPoints(const std::string& path) {
+  INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
+  const absl::StatusOr<NpyFile> npy = ParseNpy(file);
+  INR_RETURN_IF_ERROR(Annotate(npy.status(), "--points"));
+  if (npy->shape.size() != 2)
+    return Invalid("--points: the shape (", absl::StrJoin(npy->shape, ", "), ") is not N x d");
+  const std::vector<float> coordinates =
+      ReadNpyArray(*npy).Visit([](auto values) { return std::vector<float>(values.begin(), values.end()); });
+  v1::Tensor points;
+  points.mutable_shape()->Add(npy->shape.begin(), npy->shape.end());
+  points.set_data(
+      std::string_view(reinterpret_cast<const char*>(coordinates.data()), std::span(coordinates).size_bytes()));
+  return points;
+}
+
+}  // namespace
+
+absl::Status Fit(const Invocation& invocation) {
+  INR_ASSIGN_OR_RETURN(const v1::Job submitted, Submit(invocation));
+  if (invocation.arguments.detach) return Print(invocation, submitted, submitted.id() + "\n");
+  absl::StatusOr<v1::Job> job = WaitWithProgress(invocation.client, submitted.id());
+  if (!job.ok() && invocation.interrupt.stop_requested())
+    job = invocation.client.StoppedBy({}).CancelJob(submitted.id());
+  INR_RETURN_IF_ERROR(Annotate(job.status(), absl::StrCat("job ", submitted.id())));
+  return ReportEndedJob(invocation, *job);
+}
+
+absl::Status Upscale(const Invocation& invocation) {
+  INR_ASSIGN_OR_RETURN(const v1::FitOptions options, MakeFitOptions(invocation.arguments));
+  INR_ASSIGN_OR_RETURN(const v1::View view, MakeView(invocation.arguments));
+  INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(invocation.arguments.input));
+  return WriteOutput<v1::RenderHeader>(invocation, [&](ByteSink sink) {
+    ProgressDisplay display;
+    return invocation.client.FitAndRender(
+        file, options, view, [&](const v1::Progress& progress) { display.Show(progress); }, sink);
+  });
+}
+
+absl::Status Render(const Invocation& invocation) {
+  INR_ASSIGN_OR_RETURN(const v1::Source source, MakeSource(invocation.arguments));
+  INR_ASSIGN_OR_RETURN(const v1::View view, MakeView(invocation.arguments));
+  return WriteOutput<v1::RenderHeader>(invocation,
+                                       [&](ByteSink sink) { return invocation.client.Render(source, view, sink); });
+}
+
+absl::Status Query(const Invocation& invocation) {
+  INR_ASSIGN_OR_RETURN(const v1::Source source, MakeSource(invocation.arguments));
+  INR_ASSIGN_OR_RETURN(const v1::Tensor points, ReadPoints(invocation.arguments.input));
+  return WriteOutput<v1::RenderHeader>(invocation, [&](ByteSink sink) -> absl::StatusOr<v1::RenderHeader> {
+    INR_ASSIGN_OR_RETURN(const v1::Tensor values, invocation.client.Query(source, points));
+    INR_RETURN_IF_ERROR(sink(NpyFloatHeader(values.shape())));
+    INR_RETURN_IF_ERROR(sink(values.data()));
+    v1::RenderHeader header;
+    *header.mutable_shape() = values.shape();
+    header.set_format(v1::View::NPY);
+    return header;
+  });
+}
+
+absl::Status ListJobs(const Invocation& invocation) {
+  INR_ASSIGN_OR_RETURN(const v1::Job::State state, MakeStateFilter(invocation.arguments));
+  return PrintList(invocation, invocation.client.ListJobs(state), &v1::ListJobsResponse::mutable_jobs);
+}
+
+absl::Status GetJob(const Invocation& invocation) {
+  return PrintResource(invocation, invocation.client.GetJob(invocation.arguments.job));
+}
+
+absl::Status WatchJob(const Invocation& invocation) {
+  absl::Status printing;
+  const auto print_update = [&](const v1::Job& job) {
+    const std::string progress = job.steps() > 0 ? absl::StrCat(": ", Summary(job.progress())) : "";
+    printing.Update(Print(invocation, job, absl::StrCat(v1::Job::State_Name(job.state()), progress, "\n")));
+  };
+  INR_ASSIGN_OR_RETURN(const v1::Job job, invocation.client.WatchJob(invocation.arguments.job, print_update));
+  INR_RETURN_IF_ERROR(printing);
+  return Outcome(job);
+}
+
+absl::Status WaitForJob(const Invocation& invocation) {
+  INR_ASSIGN_OR_RETURN(const v1::Job job, WaitWithProgress(invocation.client, invocation.arguments.job));
+  return ReportEndedJob(invocation, job);
+}
+
+absl::Status CancelJob(const Invocation& invocation) {
+  return PrintResource(invocation, invocation.client.CancelJob(invocation.arguments.job));
+}
+
+absl::Status DeleteJob(const Invocation& invocation) {
+  return PrintDeletion<v1::DeleteJobResponse>(invocation, invocation.client.DeleteJob(invocation.arguments.job));
+}
+
+absl::Status UploadSignal(const Invocation& invocation) {
+  INR_ASSIGN_OR_RETURN(v1::UploadSignalRequest request, MakeUploadSignalRequest(invocation.arguments));
+  INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(invocation.arguments.input));
+  INR_ASSIGN_OR_RETURN(const v1::Signal signal, invocation.client.UploadSignal(file, std::move(request)));
+  return Print(invocation, signal, signal.id() + "\n");
+}
+
+absl::Status ListSignals(const Invocation& invocation) {
+  return PrintList(invocation, invocation.client.ListSignals(), &v1::ListSignalsResponse::mutable_signals);
+}
+
+absl::Status GetSignal(const Invocation& invocation) {
+  return PrintResource(invocation, invocation.client.GetSignal(invocation.arguments.signal));
+}
+
+absl::Status DeleteSignal(const Invocation& invocation) {
+  return PrintDeletion<v1::DeleteSignalResponse>(invocation,
+                                                 invocation.client.DeleteSignal(invocation.arguments.signal));
+}
+
+absl::Status ListModels(const Invocation& invocation) {
+  return PrintList(invocation, invocation.client.ListModels(), &v1::ListModelsResponse::mutable_models);
+}
+
+absl::Status GetModel(const Invocation& invocation) {
+  return PrintResource(invocation, invocation.client.GetModel(invocation.arguments.model));
+}
+
+absl::Status DeleteModel(const Invocation& invocation) {
+  return PrintDeletion<v1::DeleteModelResponse>(invocation, invocation.client.DeleteModel(invocation.arguments.model));
+}
+
+absl::Status ExportModel(const Invocation& invocation) {
+  return WriteOutput<v1::FileHeader>(
+      invocation, [&](ByteSink sink) { return invocation.client.ExportModel(invocation.arguments.model, sink); });
+}
+
+absl::Status ImportModel(const Invocation& invocation) {
+  INR_ASSIGN_OR_RETURN(v1::ImportModelRequest request, MakeImportModelRequest(invocation.arguments));
+  INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(invocation.arguments.input));
+  INR_ASSIGN_OR_RETURN(const v1::Model model, invocation.client.ImportModel(file, std::move(request)));
+  return Print(invocation, model, model.name() + "\n");
+}
+
+absl::Status ListArchitectures(const Invocation& invocation) {
+  return PrintList(invocation, invocation.client.ListArchitectures(),
+                   &v1::ListArchitecturesResponse::mutable_architectures);
+}
+
+}  // namespace inr::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/time/time.h"
+#include "inr/v1/job.pb.h"
+
+namespace indicators {
+class ProgressBar;
+}
+
+namespace inr::cli {
+
+// Shows a fit's progress on standard error: on a terminal as a bar that is erased at the end, and otherwise as a plain
+// line every few seconds.
+class ProgressDisplay {
+ public:
+  ProgressDisplay();
+  ~ProgressDisplay();
+
+  void Show(const v1::Job& job);
+  void Show(const v1::Progress& progress);
+
+ private:
+  void Show(double fraction, const std::string& text);
+
+  std::unique_ptr<indicators::ProgressBar> bar_;  // Null without a terminal.
+  absl::Time last_line_time_;
+};
+
+}  // namespace inr::cli

@@ -1,0 +1,157 @@
+#include "client/cli/requests.h"
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/time.h"
+
+#include "server/base/status.h"
+
+namespace inr::cli {
+namespace {
+
+absl::StatusOr<google::protobuf::Duration> ParseDuration(std::string_view flag, std::string_view text) {
+  absl::Duration duration;
+  if (!absl::ParseDuration(text, &duration) || absl::AbsDuration(duration) == absl::InfiniteDuration()) {
+    return Invalid(flag, ": ", Quoted(text), " is not a duration such as 500ms, 10s, 5m or 1h30m");
+  }
+  google::protobuf::Duration message;
+  message.set_seconds(absl::IDivDuration(duration, absl::Seconds(1), &duration));
+  message.set_nanos(absl::ToInt64Nanoseconds(duration));
+  return message;
+}
+
+// A later value for a name replaces an earlier one.
+absl::Status ParsePairs(std::string_view flag, const std::vector<std::string>& texts,
+                        google::protobuf::Map<std::string, std::string>& pairs) {
+  for (const std::string& text : texts) {
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos) return Invalid(flag, ": ", Quoted(text), " is not NAME=VALUE");
+    pairs[text.substr(0, equals)] = text.substr(equals + 1);
+  }
+  return absl::OkStatus();
+}
+
+// A request with the labels and the lifetime that every new resource takes.
+template <typename Request>
+absl::StatusOr<Request> WithLabelsAndTtl(const Arguments& arguments) {
+  Request request;
+  INR_RETURN_IF_ERROR(ParsePairs("--label", arguments.labels, *request.mutable_labels()));
+  if (arguments.expire) {
+    INR_ASSIGN_OR_RETURN(*request.mutable_ttl(), ParseDuration("--expire", *arguments.expire));
+  }
+  return request;
+}
+
+absl::StatusOr<v1::View::Format> FormatOf(const std::string& path) {
+  constexpr std::pair<std::string_view, v1::View::Format> kExtensions[] = {
+      {".png", v1::View::PNG},   {".jpg", v1::View::JPEG}, {".jpeg", v1::View::JPEG},
+      {".webp", v1::View::WEBP}, {".tif", v1::View::TIFF}, {".tiff", v1::View::TIFF},
+      {".exr", v1::View::EXR},   {".npy", v1::View::NPY},  {".raw", v1::View::RAW},
+  };
+  const std::string given = absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
+  std::string known;
+  for (const auto& [extension, format] : kExtensions) {
+    if (given == extension) return format;
+    absl::StrAppend(&known, " ", extension);
+  }
+  return Invalid("--output: ", Quoted(path), " must end in one of", known);
+}
+
+absl::Status ParseSize(std::string_view text, v1::View& view) {
+  for (const std::string_view side : absl::StrSplit(text, absl::ByAnyChar("xX"))) {
+    int64_t samples = 0;
+    if (!absl::SimpleAtoi(side, &samples)) return Invalid("--size: ", Quoted(text), " is not WxH, such as 1920x1080");
+    view.add_size(samples);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ParseRegion(std::string_view text, v1::View& view) {
+  for (const std::string_view axis : absl::StrSplit(text, ',')) {
+    const std::vector<std::string_view> ends = absl::StrSplit(axis, ':');
+    double start = 0;
+    double end = 0;
+    if (ends.size() != 2 || !absl::SimpleAtod(ends[0], &start) || !absl::SimpleAtod(ends[1], &end)) {
+      return Invalid("--region: ", Quoted(text), " is not START:END for each axis, such as 0:100,20.5:80");
+    }
+    v1::Range& range = *view.add_region();
+    range.set_start(start);
+    range.set_end(end);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::FitOptions> MakeFitOptions(const Arguments& arguments) {
+  v1::FitOptions options;
+  options.set_task(arguments.task);
+  options.set_architecture(arguments.architecture);
+  INR_RETURN_IF_ERROR(ParsePairs("--set", arguments.settings, *options.mutable_settings()));
+  if (arguments.time) {
+    INR_ASSIGN_OR_RETURN(*options.mutable_time(), ParseDuration("--time", *arguments.time));
+  }
+  if (arguments.steps) options.set_steps(*arguments.steps);
+  if (arguments.target_psnr) options.set_target_psnr(*arguments.target_psnr);
+  if (arguments.max_parameters) options.set_max_parameters(*arguments.max_parameters);
+  if (arguments.batch_size) options.set_batch_size(*arguments.batch_size);
+  if (arguments.seed) options.set_seed(*arguments.seed);
+  return options;
+}
+
+absl::StatusOr<v1::CreateJobRequest> MakeCreateJobRequest(const Arguments& arguments) {
+  INR_ASSIGN_OR_RETURN(auto request, WithLabelsAndTtl<v1::CreateJobRequest>(arguments));
+  INR_ASSIGN_OR_RETURN(*request.mutable_options(), MakeFitOptions(arguments));
+  request.set_model(arguments.model);
+  request.set_replace(arguments.replace);
+  return request;
+}
+
+absl::StatusOr<v1::UploadSignalRequest> MakeUploadSignalRequest(const Arguments& arguments) {
+  return WithLabelsAndTtl<v1::UploadSignalRequest>(arguments);
+}
+
+absl::StatusOr<v1::ImportModelRequest> MakeImportModelRequest(const Arguments& arguments) {
+  INR_ASSIGN_OR_RETURN(auto request, WithLabelsAndTtl<v1::ImportModelRequest>(arguments));
+  request.set_name(arguments.model);
+  request.set_replace(arguments.replace);
+  return request;
+}
+
+absl::StatusOr<v1::Source> MakeSource(const Arguments& arguments) {
+  if (arguments.model.empty() == arguments.job.empty()) return Invalid("give either MODEL or --job JOB");
+  v1::Source source;
+  if (arguments.job.empty()) {
+    source.set_model(arguments.model);
+  } else {
+    source.set_job(arguments.job);
+  }
+  return source;
+}
+
+absl::StatusOr<v1::View> MakeView(const Arguments& arguments) {
+  v1::View view;
+  INR_ASSIGN_OR_RETURN(const v1::View::Format format, FormatOf(arguments.output));
+  view.set_format(format);
+  if (arguments.scale) view.set_scale(*arguments.scale);
+  if (arguments.size) INR_RETURN_IF_ERROR(ParseSize(*arguments.size, view));
+  if (arguments.region) INR_RETURN_IF_ERROR(ParseRegion(*arguments.region, view));
+  return view;
+}
+
+absl::StatusOr<v1::Job::State> MakeStateFilter(const Arguments& arguments) {
+  v1::Job::State state = v1::Job::STATE_UNSPECIFIED;
+  if (arguments.state && !v1::Job::State_Parse(absl::AsciiStrToUpper(*arguments.state), &state)) {
+    return Invalid("--state: ", Quoted(*arguments.state), " is not queued, running, succeeded, failed or cancelled");
+  }
+  return state;
+}
+
+}  // namespace inr::cli

@@ -1,0 +1,92 @@
+// The C++ client of the inr.v1 API. The comments in proto/inr/v1 say what each call means to the server.
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "inr/v1/architecture.pb.h"
+#include "inr/v1/job.pb.h"
+#include "inr/v1/model.pb.h"
+#include "inr/v1/query.pb.h"
+#include "inr/v1/signal.pb.h"
+
+#include "server/base/byte_sink.h"
+
+namespace inr::client {
+
+inline constexpr std::string_view kDefaultAddress = "127.0.0.1:50051";
+
+struct ClientOptions {
+  // HOST:PORT, or any other gRPC target.
+  std::string address{kDefaultAddress};
+  // The deadline of a call with one request and one answer. Streams have none.
+  absl::Duration call_timeout = absl::Minutes(2);
+  // How long a call that is safe to repeat is retried while the server is UNAVAILABLE.
+  absl::Duration retry_time = absl::Milliseconds(500);
+  // The same for a watch that has been answered before: long enough for the server to restart.
+  absl::Duration resume_time = absl::Minutes(2);
+};
+
+// Thread-safe, and cheap to copy: copies share one connection, which is made by the first call. Calls block, and
+// return the server's status. Uploads, deletions and FitAndRender are tried once; all other calls are retried.
+class Client {
+ public:
+  explicit Client(ClientOptions options = {});
+
+  // A copy whose calls end with CANCELLED once `stop` is requested.
+  Client StoppedBy(std::stop_token stop) const;
+
+  // Sends `file` in chunks with its size and digest. `request` gives the other fields.
+  absl::StatusOr<v1::Signal> UploadSignal(std::string_view file, v1::UploadSignalRequest request = {}) const;
+  absl::StatusOr<v1::Signal> GetSignal(std::string_view id) const;
+  // Each List call reads every page.
+  absl::StatusOr<std::vector<v1::Signal>> ListSignals() const;
+  absl::Status DeleteSignal(std::string_view id) const;
+
+  // Makes up a request id if there is none, so that a retry cannot create a second job. A stop does not interrupt it,
+  // so that the caller always learns of a job that was created.
+  absl::StatusOr<v1::Job> CreateJob(v1::CreateJobRequest request) const;
+  // CreateJob for a file of any size: inline if it fits, otherwise as a signal that is deleted again.
+  absl::StatusOr<v1::Job> Fit(std::string_view file, v1::CreateJobRequest request = {}) const;
+  absl::StatusOr<v1::Job> GetJob(std::string_view id) const;
+  absl::StatusOr<std::vector<v1::Job>> ListJobs(v1::Job::State state = v1::Job::STATE_UNSPECIFIED) const;
+  // Reports the job until it has ended, reconnecting as needed, and returns it. A job that failed is not an error.
+  absl::StatusOr<v1::Job> WatchJob(std::string_view id, absl::FunctionRef<void(const v1::Job&)> on_update) const;
+  absl::StatusOr<v1::Job> CancelJob(std::string_view id) const;
+  absl::Status DeleteJob(std::string_view id) const;
+
+  absl::StatusOr<v1::Model> GetModel(std::string_view name) const;
+  absl::StatusOr<std::vector<v1::Model>> ListModels() const;
+  absl::Status DeleteModel(std::string_view name) const;
+  // DATA_LOSS if what `sink` was given is not the announced file.
+  absl::StatusOr<v1::FileHeader> ExportModel(std::string_view name, ByteSink sink) const;
+  absl::StatusOr<v1::Model> ImportModel(std::string_view file, v1::ImportModelRequest request = {}) const;
+
+  // N x channels values for N x d `points`. Any N will do: large queries go as a pipelined stream.
+  absl::StatusOr<v1::Tensor> Query(const v1::Source& source, const v1::Tensor& points) const;
+  // After an error, `sink` may have been given a part of the picture, but never the same bytes twice.
+  absl::StatusOr<v1::RenderHeader> Render(const v1::Source& source, const v1::View& view, ByteSink sink) const;
+  absl::StatusOr<v1::RenderHeader> FitAndRender(std::string_view file, const v1::FitOptions& options,
+                                                const v1::View& view,
+                                                absl::FunctionRef<void(const v1::Progress&)> on_progress,
+                                                ByteSink sink) const;
+
+  absl::StatusOr<std::vector<v1::Architecture>> ListArchitectures() const;
+
+ private:
+  class Connection;
+
+  std::shared_ptr<const Connection> connection_;
+};
+
+// Whether the job has succeeded, failed or been cancelled.
+bool HasEnded(const v1::Job& job);
+
+}  // namespace inr::client

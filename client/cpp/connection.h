@@ -1,0 +1,172 @@
+// The shapes of call that Client is made of. Private to the library.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "grpcpp/channel.h"
+#include "grpcpp/client_context.h"
+
+#include "client/cpp/client.h"
+#include "server/base/limits.h"
+#include "server/base/status.h"
+#include "server/storage/sha256.h"
+
+namespace inr::client {
+
+// Paces the retries of one operation.
+class Backoff {
+ public:
+  explicit Backoff(absl::Duration patience) : patience_(patience) {}
+
+  // Waits and returns true if a call that ended with `status` should be made again. The patience runs from the first
+  // failure.
+  bool Retry(const absl::Status& status) {
+    if (!absl::IsUnavailable(status)) return false;
+    give_up_time_ = std::min(give_up_time_, absl::Now() + patience_);
+    if (absl::Now() >= give_up_time_) return false;
+    absl::SleepFor(pause_);
+    pause_ = std::min(2 * pause_, absl::Milliseconds(250));
+    return true;
+  }
+
+ private:
+  absl::Duration patience_;
+  absl::Duration pause_ = absl::Milliseconds(25);
+  absl::Time give_up_time_ = absl::InfiniteFuture();
+};
+
+// The context of one call, which a stop cancels.
+class Call {
+ public:
+  Call(std::string_view address, const std::stop_token& stop) : address_(address), on_stop_(stop, Cancel{&context_}) {}
+
+  grpc::ClientContext* context() { return &context_; }
+
+  absl::Status Outcome(const grpc::Status& status) const {
+    const absl::Status outcome(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
+    return absl::IsUnavailable(outcome) ? Annotate(outcome, absl::StrCat("the server at ", address_, " is unavailable"))
+                                        : outcome;
+  }
+
+  // Passes each Response of `stream` to `handle`, and finishes the call. An error from `handle` cancels it.
+  template <typename Response, typename Stream, typename Handler>
+  absl::Status ReadAll(Stream& stream, const Handler& handle) {
+    absl::Status status = ReadUntilEnd<Response>(stream, handle);
+    status.Update(Outcome(stream.Finish()));
+    return status;
+  }
+
+  // ReadAll without finishing the call, for when another thread may still be writing.
+  template <typename Response, typename Stream, typename Handler>
+  absl::Status ReadUntilEnd(Stream& stream, const Handler& handle) {
+    absl::Status status;
+    for (Response response; status.ok() && stream.Read(&response);) status = handle(response);
+    if (!status.ok()) context_.TryCancel();
+    return status;
+  }
+
+ private:
+  struct Cancel {
+    grpc::ClientContext* context;
+    void operator()() const { context->TryCancel(); }
+  };
+
+  std::string_view address_;
+  grpc::ClientContext context_;
+  std::stop_callback<Cancel> on_stop_;
+};
+
+// Writes `request` with the file's header, and then the file. If the call has ended, finishing it says why.
+template <typename Request, typename Stream>
+void WriteFile(Stream& stream, Request request, std::string_view file) {
+  request.mutable_file()->set_size_bytes(std::ssize(file));
+  request.mutable_file()->set_sha256(Sha256::Of(file));
+  // The first message has no chunk, so that a refusal of its fields comes early.
+  while (stream.Write(request) && !file.empty()) {
+    request.Clear();
+    request.set_chunk(file.substr(0, limits::kChunkBytes));
+    file.remove_prefix(request.chunk().size());
+  }
+  stream.WritesDone();
+}
+
+class Client::Connection {
+ public:
+  template <typename Stub, typename Request, typename Response>
+  using UnaryMethod = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
+
+  Connection(ClientOptions options, std::shared_ptr<grpc::Channel> channel, std::stop_token stop = {})
+      : options_(std::move(options)), channel_(std::move(channel)), stop_(std::move(stop)) {}
+
+  const ClientOptions& options() const { return options_; }
+  const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
+
+  bool stop_requested() const { return stop_.stop_requested(); }
+
+  Call NewCall() const { return Call(options_.address, stop_); }
+
+  template <typename Stub, typename Request, typename Response>
+  absl::StatusOr<Response> CallOnce(UnaryMethod<Stub, Request, Response> method, const Request& request) const {
+    Call call = NewCall();
+    call.context()->set_deadline(absl::ToChronoTime(absl::Now() + options_.call_timeout));
+    Stub stub(channel_);
+    Response response;
+    INR_RETURN_IF_ERROR(call.Outcome((stub.*method)(call.context(), request, &response)));
+    return response;
+  }
+
+  template <typename Stub, typename Request, typename Response>
+  absl::StatusOr<Response> CallWithRetries(UnaryMethod<Stub, Request, Response> method, const Request& request) const {
+    for (Backoff backoff(options_.retry_time);;) {
+      absl::StatusOr<Response> response = CallOnce(method, request);
+      if (!backoff.Retry(response.status())) return response;
+    }
+  }
+
+  template <typename Stub, typename Request, typename Response>
+  absl::StatusOr<Response> Upload(std::unique_ptr<grpc::ClientWriter<Request>> (Stub::*method)(grpc::ClientContext*,
+                                                                                               Response*),
+                                  Request request, std::string_view file) const {
+    Call call = NewCall();
+    Stub stub(channel_);
+    Response response;
+    const auto writer = (stub.*method)(call.context(), &response);
+    WriteFile(*writer, std::move(request), file);
+    INR_RETURN_IF_ERROR(call.Outcome(writer->Finish()));
+    return response;
+  }
+
+  // Passes each answer to `handle`. Retried only until the first has come.
+  template <typename Stub, typename Request, typename Response, typename Handler>
+  absl::Status Download(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(grpc::ClientContext*,
+                                                                                      const Request&),
+                        const Request& request, const Handler& handle) const {
+    bool answered = false;
+    for (Backoff backoff(options_.retry_time);;) {
+      Call call = NewCall();
+      Stub stub(channel_);
+      absl::Status status =
+          call.ReadAll<Response>(*(stub.*method)(call.context(), request), [&](const Response& response) {
+            answered = true;
+            return handle(response);
+          });
+      if (answered || !backoff.Retry(status)) return status;
+    }
+  }
+
+ private:
+  ClientOptions options_;
+  std::shared_ptr<grpc::Channel> channel_;
+  std::stop_token stop_;
+};
+
+}  // namespace inr::client
