@@ -13,6 +13,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "google/protobuf/json/json.h"
+#include "google/protobuf/text_format.h"
 
 namespace inr::cli {
 namespace {
@@ -53,6 +54,29 @@ std::string Decibels(double psnr) { return absl::StrFormat("%.2f dB", psnr); }
 
 std::string Pairs(const google::protobuf::Map<std::string, std::string>& pairs) {
   return absl::StrJoin(std::map<std::string, std::string>(pairs.begin(), pairs.end()), " ", absl::PairFormatter("="));
+}
+
+// Appends NAME=VALUE for each field that is set, at any depth.
+void AppendSettings(const google::protobuf::Message& options, std::vector<std::string>& settings) {
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  options.GetReflection()->ListFields(options, &fields);
+  for (const google::protobuf::FieldDescriptor* field : fields) {
+    if (field->message_type() != nullptr) {
+      AppendSettings(options.GetReflection()->GetMessage(options, field), settings);
+      continue;
+    }
+    std::string value;
+    google::protobuf::TextFormat::PrintFieldValueToString(options, field, /*index=*/-1, &value);
+    settings.push_back(StrCat(field->name(), "=", value));
+  }
+}
+
+std::string Settings(const v1::FitOptions& options) {
+  std::vector<std::string> settings;
+  AppendSettings(options.encoding(), settings);
+  AppendSettings(options.network(), settings);
+  AppendSettings(options.training(), settings);
+  return absl::StrJoin(settings, " ");
 }
 
 std::string Samples(const v1::Domain& domain) {
@@ -100,7 +124,7 @@ std::string Text(const v1::Job& job) {
       {"model", job.model()},
       {"task", job.options().task()},
       {"architecture", job.options().architecture()},
-      {"settings", Pairs(job.options().settings())},
+      {"settings", Settings(job.options())},
       {"progress", job.state() == v1::Job::RUNNING ? Summary(job.progress()) : ""},
       {"steps", StrCat(job.steps())},
       {"trained", Seconds(job.train_seconds())},
@@ -120,7 +144,7 @@ std::string Text(const v1::Model& model) {
       {"samples", Description(model.domain())},
       {"task", model.options().task()},
       {"architecture", model.options().architecture()},
-      {"settings", Pairs(model.options().settings())},
+      {"settings", Settings(model.options())},
       {"parameters", StrCat(model.parameter_count(), " stored, ", model.trained_parameter_count(), " trained")},
       {"steps", StrCat(model.steps())},
       {"PSNR", Scores(model)},

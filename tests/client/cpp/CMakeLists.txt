@@ -1,0 +1,1 @@
+inr_test(client SOURCES client_test.cc LIBRARIES inr_client inr_grpc)
