@@ -9,8 +9,8 @@ include(cmake/Targets.cmake)
 enable_testing()
 
 # Each folder is one library. Its tests are in the folder of the same name under tests/.
-set(folders server/base server/kernels server/encodings server/networks server/render server/tasks server/serving
-            server/training)
+set(folders server/base server/kernels server/tensors server/encodings server/networks server/render server/tasks
+            server/serving server/training)
 if(NOT INR_ENGINE_ONLY)
   list(APPEND folders server/formats server/storage server/queue server/metrics server/worker server/http server/rpc
                       server/inrd client/cpp client/cli)

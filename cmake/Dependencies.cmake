@@ -10,6 +10,7 @@ find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
 find_library(TORCH_C10_LIBRARY c10 REQUIRED)
 add_library(LibTorch INTERFACE IMPORTED)
 target_include_directories(LibTorch INTERFACE ${TORCH_INCLUDE_DIR})
+target_compile_definitions(LibTorch INTERFACE AT_PER_OPERATOR_HEADERS)
 target_link_libraries(LibTorch INTERFACE ${TORCH_CPU_LIBRARY} ${TORCH_C10_LIBRARY})
 
 if(NOT INR_ENGINE_ONLY)

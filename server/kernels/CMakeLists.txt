@@ -1,0 +1,9 @@
+inr_library(kernels
+  SOURCES cpu/adam.cc cpu/chain.cc cpu/chain_tile.cc cpu/grid.cc cpu/matmul.cc cpu/pointwise.cc cpu/sampling.cc
+          cpu/transpose.cc
+  PUBLIC inr_base
+  PRIVATE absl::inlined_vector hwy::hwy)
+target_compile_options(inr_kernels PRIVATE -O3 -ffp-contract=fast)
+# AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. The other instruction sets would add compile time but no speed.
+target_compile_definitions(inr_kernels PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_AVX10_2|HWY_AVX3_SPR|HWY_AVX3_ZEN4|HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_ALL_SVE)")

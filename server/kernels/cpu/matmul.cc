@@ -1,0 +1,77 @@
+// The one matrix product that serves forward passes, input gradients and weight gradients.
+#include "server/kernels/cpu/tile.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "server/kernels/cpu/matmul.cc"
+#include "hwy/foreach_target.h"
+// Must follow foreach_target.h.
+#include "server/kernels/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace inr::kernels::HWY_NAMESPACE {
+namespace {
+
+// A block of c is accumulated in registers: 32 of them with AVX-512 and NEON, otherwise 16.
+constexpr bool kManyRegisters = kLanes == 16 || HWY_ARCH_ARM_A64;
+constexpr int kMaxBlockVectors = kManyRegisters ? 4 : 2;
+constexpr int BlockRows(int vectors) { return vectors == kMaxBlockVectors ? 6 : 8; }
+
+template <int kRows, int kVectors>
+HWY_INLINE void Block(const MatMulArgs& args, int row, int column) {
+  float* c = args.c + row * args.c_row_stride + column;
+  V sum[kRows][kVectors];
+  INR_UNROLL for (int i = 0; i < kRows; ++i) {
+    const V bias = hn::Set(kFloats, args.bias == nullptr ? 0.0F : args.bias[row + i]);
+    INR_UNROLL for (int j = 0; j < kVectors; ++j) sum[i][j] = bias;
+  }
+  const int64_t a_row_stride = args.a_row_stride;
+  const float* a = args.a + row * a_row_stride;
+  const float* b = args.b + column;
+  for (int k = args.k; k > 0; --k, a += args.a_column_stride, b += args.b_row_stride) {
+    V b_row[kVectors];
+    INR_UNROLL for (int j = 0; j < kVectors; ++j) b_row[j] = Load(b + j * kLanes);
+    INR_UNROLL for (int i = 0; i < kRows; ++i) {
+      const V a_value = hn::Set(kFloats, a[i * a_row_stride]);
+      INR_UNROLL for (int j = 0; j < kVectors; ++j) sum[i][j] = hn::MulAdd(a_value, b_row[j], sum[i][j]);
+    }
+  }
+  const bool accumulate = args.accumulate;
+  const int c_row_stride = args.c_row_stride;
+  INR_UNROLL for (int i = 0; i < kRows; ++i) {
+    INR_UNROLL for (int j = 0; j < kVectors; ++j) {
+      float* to = c + i * c_row_stride + j * kLanes;
+      Store(accumulate ? sum[i][j] + Load(to) : sum[i][j], to);
+    }
+  }
+}
+
+// The rows from `row` on: as many blocks of kRows as fit, then smaller ones.
+template <int kRows, int kVectors>
+HWY_INLINE void Panel(const MatMulArgs& args, int row, int column) {
+  for (; row + kRows <= args.m; row += kRows) Block<kRows, kVectors>(args, row, column);
+  if constexpr (kRows > 1) Panel<(kRows > 4 ? 4 : kRows - 1), kVectors>(args, row, column);
+}
+
+template <int kVectors>
+HWY_INLINE void Panels(const MatMulArgs& args, int column) {
+  for (; column + kVectors * kLanes <= args.n; column += kVectors * kLanes) {
+    Panel<BlockRows(kVectors), kVectors>(args, 0, column);
+  }
+  if constexpr (kVectors > 1) Panels<kVectors / 2>(args, column);
+}
+
+void MatMul(const MatMulArgs& args) { Panels<kMaxBlockVectors>(args, 0); }
+
+}  // namespace
+}  // namespace inr::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace inr::kernels {
+
+HWY_EXPORT(MatMul);
+
+void MatMul(const MatMulArgs& args) { HWY_DYNAMIC_DISPATCH(MatMul)(args); }
+
+}  // namespace inr::kernels
+#endif
