@@ -1,5 +1,6 @@
 #include "client/cli/commands.h"
 
+#include <format>
 #include <iostream>
 #include <span>
 #include <string>
@@ -7,7 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
 #include "client/cli/files.h"
@@ -73,8 +73,8 @@ absl::StatusOr<v1::Job> WaitWithProgress(const client::Client& client, std::stri
 absl::Status ReportEndedJob(const Invocation& invocation, const v1::Job& job) {
   const bool succeeded = job.state() == v1::Job::SUCCEEDED;
   if (succeeded) {
-    std::cerr << absl::StrFormat("Fitted in %.2f s and %d steps: %.2f dB on the training samples\n",
-                                 job.train_seconds(), job.steps(), job.progress().psnr());
+    std::cerr << std::format("Fitted in {:.2f} s and {} steps: {:.2f} dB on the training samples\n",
+                             job.train_seconds(), job.steps(), job.progress().psnr());
   }
   INR_RETURN_IF_ERROR(Print(invocation, job, succeeded ? job.model() + "\n" : ""));
   return Outcome(job);

@@ -3,10 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdint>
+#include <format>
 #include <iostream>
 
-#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "indicators/progress_bar.hpp"
 
@@ -50,7 +49,7 @@ void ProgressDisplay::Show(double fraction, const std::string& text) {
     bar_->set_progress(percent);
   } else if (absl::Now() - last_line_time_ >= kLineInterval) {
     last_line_time_ = absl::Now();
-    std::cerr << absl::StrFormat("%d%%: %s\n", percent, text);
+    std::cerr << std::format("{}%: {}\n", percent, text);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "client/cli/text.h"
 
 #include <algorithm>
+#include <format>
 #include <map>
 #include <utility>
 #include <vector>
@@ -8,7 +9,6 @@
 #include "absl/log/absl_check.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
@@ -31,7 +31,7 @@ std::string Table(const std::vector<Row>& rows) {
   std::string table;
   for (const Row& row : rows) {
     std::string line;
-    for (size_t i = 0; i < row.size(); ++i) absl::StrAppendFormat(&line, "%-*s  ", widths[i], row[i]);
+    for (size_t i = 0; i < row.size(); ++i) line += std::format("{:{}}", row[i], widths[i] + 2);
     absl::StrAppend(&table, absl::StripTrailingAsciiWhitespace(line), "\n");
   }
   return table;
@@ -48,9 +48,9 @@ std::string Time(const google::protobuf::Timestamp& time) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixSeconds(time.seconds()), absl::UTCTimeZone());
 }
 
-std::string Seconds(double seconds) { return absl::StrFormat("%.2f s", seconds); }
+std::string Seconds(double seconds) { return std::format("{:.2f} s", seconds); }
 
-std::string Decibels(double psnr) { return absl::StrFormat("%.2f dB", psnr); }
+std::string Decibels(double psnr) { return std::format("{:.2f} dB", psnr); }
 
 std::string Pairs(const google::protobuf::Map<std::string, std::string>& pairs) {
   return absl::StrJoin(std::map<std::string, std::string>(pairs.begin(), pairs.end()), " ", absl::PairFormatter("="));
@@ -111,9 +111,9 @@ std::string Json(const google::protobuf::Message& message) {
 
 std::string Summary(const v1::Progress& progress) {
   const double rate = progress.samples_per_second();
-  return absl::StrFormat("step %d, %.1f dB, %s samples/s, %.0f s left", progress.step(), progress.psnr(),
-                         rate < 1e6 ? absl::StrFormat("%.0fk", rate / 1e3) : absl::StrFormat("%.1fM", rate / 1e6),
-                         progress.seconds_left());
+  return std::format("step {}, {:.1f} dB, {} samples/s, {:.0f} s left", progress.step(), progress.psnr(),
+                     rate < 1e6 ? std::format("{:.0f}k", rate / 1e3) : std::format("{:.1f}M", rate / 1e6),
+                     progress.seconds_left());
 }
 
 std::string Text(const v1::Job& job) {

@@ -2,12 +2,12 @@
 #include "client/cpp/client.h"
 
 #include <cstdint>
+#include <format>
 #include <iterator>
 #include <utility>
 
 #include "absl/random/random.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
 #include "inr/v1/architecture.grpc.pb.h"
@@ -37,7 +37,7 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
 
 std::string NewRequestId() {
   absl::BitGen random;
-  return absl::StrFormat("%016x%016x", absl::Uniform<uint64_t>(random), absl::Uniform<uint64_t>(random));
+  return std::format("{:016x}{:016x}", absl::Uniform<uint64_t>(random), absl::Uniform<uint64_t>(random));
 }
 
 template <typename Request>

@@ -120,16 +120,16 @@ absl::StatusOr<NpyFile> ParseDictionary(std::string header) {
 
 absl::StatusOr<NpyFile> ParseNpy(std::string_view file) {
   if (!absl::ConsumePrefix(&file, kNpyMagic)) return Invalid("not a .npy file");
-  const absl::Status truncated = Invalid("the .npy file is truncated in its header");
+  constexpr std::string_view kTruncated = "the .npy file is truncated in its header";
   constexpr size_t kVersionBytes = 2;
-  if (file.size() < kVersionBytes + sizeof(uint32_t)) return truncated;
+  if (file.size() < kVersionBytes + sizeof(uint32_t)) return Invalid(kTruncated);
   const int version = static_cast<uint8_t>(file[0]);
   if (version < 1 || version > 3) return Invalid(".npy version ", version, " is not supported; 1 to 3 are");
   const size_t length_bytes = version == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
   uint32_t header_bytes = 0;
   std::memcpy(&header_bytes, file.data() + kVersionBytes, length_bytes);
   file.remove_prefix(kVersionBytes + length_bytes);
-  if (file.size() < header_bytes) return truncated;
+  if (file.size() < header_bytes) return Invalid(kTruncated);
 
   INR_ASSIGN_OR_RETURN(NpyFile parsed, ParseDictionary(std::string(file.substr(0, header_bytes))));
   file.remove_prefix(header_bytes);

@@ -104,7 +104,7 @@ TEST(DecodeTest, AppliesAllEightOrientations) {
 }
 
 TEST(DecodeTest, ExpandsPalettesTransparencyAndSmallDepths) {
-  const std::string palette = PngChunk("PLTE", "\x01\x02\x03\x0a\x0b\x0c") + PngChunk("tRNS", "\x40");
+  const std::string palette = PngChunk("PLTE", "\x01\x02\x03\x0a\x0b\x0c") + PngChunk("tRNS", {64});
   const Signal indexed = Decoded(Png(2, 1, 8, 3, palette, {0, 1, 0}));
   EXPECT_THAT(Stored(indexed.values()), ElementsAre(10, 11, 12, 255, 1, 2, 3, 64));
   EXPECT_TRUE(indexed.domain.has_alpha());

@@ -15,11 +15,11 @@
 
 namespace inr {
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
-inline const absl::Status& StatusOf(const absl::StatusOr<DecodedPicture>& result) { return result.status(); }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::StatusOr<DecodedPicture>& result) { return result.status(); }
 
 MATCHER_P(IsRefused, cause, "") {
-  const absl::Status& status = StatusOf(arg);
+  const absl::Status status = StatusOf(arg);
   *result_listener << status;
   return absl::IsInvalidArgument(status) && status.message().find(cause) != std::string_view::npos;
 }
