@@ -194,6 +194,23 @@ TEST(DecodeTest, RefusesEveryTruncatedFile) {
   }
 }
 
+TEST(DecodeTest, RefusesAPngWithTooFewRows) {
+  EXPECT_THAT(DecodePicture(Png(1, 3, 8, 0, "", {0, 1, 0, 2})), IsRefused("broken"));
+}
+
+TEST(DecodeTest, AnyDamagedByteGivesAPictureOrARefusal) {
+  for (const auto format :
+       {v1::View::NPY, v1::View::PNG, v1::View::JPEG, v1::View::WEBP, v1::View::TIFF, v1::View::EXR}) {
+    const std::string file = Encoded(Layout(format, 3, 2, 4), Noise(3 * 2 * 4));
+    for (size_t at = 0; at < file.size(); ++at) {
+      std::string damaged = file;
+      damaged[at] ^= '\xa5';
+      const absl::Status status = DecodePicture(damaged).status();
+      EXPECT_TRUE(status.ok() || absl::IsInvalidArgument(status)) << format << " at " << at << ": " << status;
+    }
+  }
+}
+
 TEST(DecodeTest, AcceptsAJpegThatOnlyDrawsAWarning) {
   std::string file = Saved(Grey(1, 1, {128}), ".jpg");
   file.insert(file.find("\xff\xda"), "extraneous bytes");
