@@ -1,0 +1,24 @@
+#include "server/rpc/api/intake.h"
+
+#include "server/base/status.h"
+#include "server/rpc/api/request_checks.h"
+
+namespace inr {
+
+absl::StatusOr<DecodedPicture> Intake::Decode(const Caller& caller, std::string_view field, std::string_view file) {
+  INR_ASSIGN_OR_RETURN(const Slots::Slot slot, slots_.Await(caller));
+  absl::StatusOr<DecodedPicture> picture = DecodePicture(file);
+  INR_RETURN_IF_ERROR(Annotate(picture.status(), field));
+  INR_RETURN_IF_ERROR(Annotate(CheckFitsInRecord("the colour profile", picture->signal.domain), field));
+  return picture;
+}
+
+absl::StatusOr<v1::Model> Intake::Describe(const Caller& caller, std::string_view field, std::string_view file) {
+  INR_ASSIGN_OR_RETURN(const Slots::Slot slot, slots_.Await(caller));
+  const absl::StatusOr<std::shared_ptr<const Model>> model = Model::Load(file, pool_);
+  INR_RETURN_IF_ERROR(Annotate(model.status(), field));
+  INR_RETURN_IF_ERROR(Annotate(CheckFitsInRecord("the description", (*model)->description()), field));
+  return (*model)->description();
+}
+
+}  // namespace inr

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+#include "server/base/compute_pool.h"
+#include "server/formats/picture.h"
+#include "server/rpc/api/call.h"
+#include "server/rpc/api/slots.h"
+#include "server/serving/model.h"
+
+namespace inr {
+
+// Opens the files that callers send, a few at a time, since each may take gigabytes. Thread-safe. Errors name `field`.
+class Intake {
+ public:
+  explicit Intake(ComputePool& pool) : pool_(pool) {}
+
+  absl::StatusOr<DecodedPicture> Decode(const Caller& caller, std::string_view field, std::string_view file);
+  // Loads a model file to prove it sound, and returns its description.
+  absl::StatusOr<v1::Model> Describe(const Caller& caller, std::string_view field, std::string_view file);
+
+ private:
+  ComputePool& pool_;
+  Slots slots_{2, "files being opened"};
+};
+
+}  // namespace inr

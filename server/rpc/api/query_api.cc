@@ -1,0 +1,138 @@
+#include "server/rpc/api/query_api.h"
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+
+#include "server/base/checked_size.h"
+#include "server/base/status.h"
+#include "server/rpc/api/render_stream.h"
+#include "server/rpc/api/upload.h"
+#include "server/storage/sha256.h"
+#include "server/training/fit.h"
+#include "server/training/plan.h"
+#include "server/worker/training_loop.h"
+
+namespace inr {
+namespace {
+
+// A large query looks for its caller after this many points.
+constexpr int64_t kPointsPerPiece = int64_t{1} << 17;
+
+absl::Status CheckPoints(const v1::Tensor& points, int64_t axes, int64_t channels) {
+  if (points.shape_size() != 2 || points.shape(0) < 0 || points.shape(1) != axes) {
+    return Invalid("points.shape: [", absl::StrJoin(points.shape(), ", "), "] must be [N, ", axes, "]");
+  }
+  const int64_t count = points.shape(0);
+  if (std::ssize(points.data()) != SaturatingProduct({count, axes, sizeof(float)})) {
+    return Invalid("points.data: ", points.data().size(), " bytes are not ", count, " x ", axes, " float32 values");
+  }
+  if (const int64_t most = kMaxFloatBytes / (channels * int64_t{sizeof(float)}); count > most) {
+    return Invalid("points: the answer for ", count,
+                   " points would not fit in a message; stream them with StreamQuery, ", "at most ", most,
+                   " at a time");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Evaluate(const Caller& caller, const Model& model, const v1::Tensor& points, v1::Tensor& answer) {
+  const int64_t axes = model.description().domain().size_size();
+  const int64_t channels = model.description().domain().channels();
+  INR_RETURN_IF_ERROR(CheckPoints(points, axes, channels));
+  const int64_t count = points.shape(0);
+  answer.clear_shape();
+  answer.add_shape(count);
+  answer.add_shape(channels);
+  const std::span coordinates(reinterpret_cast<const float*>(points.data().data()), count * axes);
+  const std::span values = FloatsIn(*answer.mutable_data(), count * channels);
+  for (int64_t first = 0; first < count; first += kPointsPerPiece) {
+    if (first > 0) INR_RETURN_IF_ERROR(caller.CheckActive());
+    const int64_t size = std::min(kPointsPerPiece, count - first);
+    INR_RETURN_IF_ERROR(
+        model.Query(coordinates.subspan(first * axes, size * axes), values.subspan(first * channels, size * channels)));
+  }
+  return absl::OkStatus();
+}
+
+auto AppendTo(std::string& file) {
+  return [&file](std::string_view bytes) {
+    file.append(bytes);
+    return absl::OkStatus();
+  };
+}
+
+absl::Status SendProgress(Sender<v1::FitAndRenderResponse> send, const v1::Progress& progress) {
+  v1::FitAndRenderResponse response;
+  *response.mutable_progress() = progress;
+  return send(response);
+}
+
+}  // namespace
+
+absl::Status QueryApi::Query(const Caller& caller, const v1::QueryRequest& request, v1::QueryResponse& response) {
+  INR_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, source_.Resolve(caller, request.source()));
+  return Evaluate(caller, *model, request.points(), *response.mutable_values());
+}
+
+absl::Status QueryApi::StreamQuery(const Caller& caller, Receiver<v1::QueryRequest> receive,
+                                   Sender<v1::QueryResponse> send) {
+  std::shared_ptr<const Model> model;
+  v1::QueryResponse response;
+  for (v1::QueryRequest request; receive(request);) {
+    if (model == nullptr || request.source().kind_case() != v1::Source::KIND_NOT_SET) {
+      INR_ASSIGN_OR_RETURN(model, source_.Resolve(caller, request.source()));
+    }
+    INR_RETURN_IF_ERROR(Evaluate(caller, *model, request.points(), *response.mutable_values()));
+    INR_RETURN_IF_ERROR(send(response));
+  }
+  return caller.CheckActive();
+}
+
+absl::Status QueryApi::Render(const Caller& caller, const v1::RenderRequest& request, Sender<v1::RenderResponse> send) {
+  INR_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, source_.Resolve(caller, request.source()));
+  INR_ASSIGN_OR_RETURN(const CheckedView view, CheckView(request.view(), model->description().domain()));
+  return SendRender(caller, *model, view, send);
+}
+
+absl::Status QueryApi::FitAndRender(const Caller& caller, Receiver<v1::FitAndRenderRequest> receive,
+                                    Sender<v1::FitAndRenderResponse> send) {
+  INR_ASSIGN_OR_RETURN(const Slots::Slot slot, fit_and_render_calls_.Take());
+  INR_ASSIGN_OR_RETURN(const v1::FitAndRenderRequest request, BeginUpload(receive));
+  INR_ASSIGN_OR_RETURN(Signal signal, ReceiveSignal(caller, request, receive));
+  INR_ASSIGN_OR_RETURN(const v1::FitOptions options, PlanFit(request.options(), signal.domain));
+  INR_ASSIGN_OR_RETURN(const CheckedView view, CheckView(request.view(), signal.domain));
+  v1::Progress progress;
+  INR_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
+                       FitInMemory(caller, options, std::move(signal), send, progress));
+  INR_RETURN_IF_ERROR(SendProgress(send, progress));
+  return SendRender(caller, *model, view, send);
+}
+
+absl::StatusOr<Signal> QueryApi::ReceiveSignal(const Caller& caller, const v1::FitAndRenderRequest& first,
+                                               Receiver<v1::FitAndRenderRequest> receive) {
+  std::string file;
+  file.reserve(first.file().size_bytes());  // Takes no memory until the bytes arrive.
+  INR_RETURN_IF_ERROR(ReceiveChunks(caller, first, receive, AppendTo(file)));
+  INR_RETURN_IF_ERROR(CheckDigest(first.file(), Sha256::Of(file)));
+  INR_ASSIGN_OR_RETURN(DecodedPicture picture, context_.intake.Decode(caller, "file", file));
+  return std::move(picture.signal);
+}
+
+ModelCache::Result QueryApi::FitInMemory(const Caller& caller, const v1::FitOptions& options, Signal signal,
+                                         Sender<v1::FitAndRenderResponse> send, v1::Progress& final_progress) {
+  // Declared first, so that the slot is free again before anything waits for a slow reader.
+  ProgressReporter reporter({}, [send](const v1::Progress& progress) { return SendProgress(send, progress); });
+  INR_ASSIGN_OR_RETURN(const Slots::Slot slot, direct_fits_.Await(caller));
+  INR_ASSIGN_OR_RETURN(std::unique_ptr<Fit> fit, Fit::Create(options, std::move(signal), "", context_.pool));
+  INR_RETURN_IF_ERROR(TrainUntilDone(*fit, reporter, context_.metrics, [&] { return caller.CheckActive(); }));
+  std::string file;
+  INR_RETURN_IF_ERROR(fit->Finish(AppendTo(file)).status());
+  final_progress = fit->progress();
+  fit.reset();
+  return Model::Load(file, context_.pool);
+}
+
+}  // namespace inr

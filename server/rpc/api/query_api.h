@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "inr/v1/query.pb.h"
+
+#include "server/base/signal.h"
+#include "server/rpc/api/api_context.h"
+#include "server/rpc/api/call.h"
+#include "server/rpc/api/model_source.h"
+#include "server/rpc/api/slots.h"
+
+namespace inr {
+
+class QueryApi {
+ public:
+  // This many calls of FitAndRender may be open, of which kMaxDirectFits train while the others wait their turn.
+  static constexpr int kMaxFitAndRenderCalls = 16;
+  static constexpr int kMaxDirectFits = 2;
+
+  explicit QueryApi(const ApiContext& context) : context_(context), source_(context) {}
+
+  absl::Status Query(const Caller& caller, const v1::QueryRequest& request, v1::QueryResponse& response);
+  absl::Status StreamQuery(const Caller& caller, Receiver<v1::QueryRequest> receive, Sender<v1::QueryResponse> send);
+  absl::Status Render(const Caller& caller, const v1::RenderRequest& request, Sender<v1::RenderResponse> send);
+  absl::Status FitAndRender(const Caller& caller, Receiver<v1::FitAndRenderRequest> receive,
+                            Sender<v1::FitAndRenderResponse> send);
+
+ private:
+  absl::StatusOr<Signal> ReceiveSignal(const Caller& caller, const v1::FitAndRenderRequest& first,
+                                       Receiver<v1::FitAndRenderRequest> receive);
+  // Sends progress on the way, and sets `final_progress`.
+  ModelCache::Result FitInMemory(const Caller& caller, const v1::FitOptions& options, Signal signal,
+                                 Sender<v1::FitAndRenderResponse> send, v1::Progress& final_progress);
+
+  const ApiContext& context_;
+  ModelSource source_;
+  Slots fit_and_render_calls_{kMaxFitAndRenderCalls, "FitAndRender calls"};
+  Slots direct_fits_{kMaxDirectFits, "fits"};
+};
+
+}  // namespace inr
