@@ -1,0 +1,1 @@
+inr_test(storage SOURCES storage_test.cc LIBRARIES inr_storage)
