@@ -13,6 +13,7 @@
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 
 #include "server/base/status.h"
 #include "server/inrd/server.h"
@@ -59,6 +60,19 @@ absl::StatusOr<Address> ParseAddress(std::string_view flag, std::string_view tex
   return address;
 }
 
+absl::StatusOr<int64_t> ParseSize(std::string_view flag, const std::string& text) {
+  absl::Status invalid = Invalid(flag, " ", Quoted(text), " must be a size, such as 512MiB or 2GB");
+  std::string digits = text;
+  try {
+    CLI::AsSizeValue(/*kb_is_1000=*/true)(digits);
+  } catch (const CLI::ValidationError&) {
+    return invalid;
+  }
+  int64_t bytes = 0;
+  if (!absl::SimpleAtoi(digits, &bytes)) return invalid;
+  return bytes;
+}
+
 absl::StatusOr<Server::Options> ToOptions(const Flags& flags) {
   constexpr int kMaxThreads = 1024;
   Server::Options options{.data_dir = flags.data_dir};
@@ -69,10 +83,7 @@ absl::StatusOr<Server::Options> ToOptions(const Flags& flags) {
     return Invalid("--threads ", Quoted(flags.threads), " must be an integer from 1 to ", kMaxThreads);
   }
   INR_RETURN_IF_ERROR(CheckDevice(flags.device));
-  std::string bytes = flags.model_cache;
-  if (!CLI::AsSizeValue(/*kb_is_1000=*/true)(bytes).empty() || !absl::SimpleAtoi(bytes, &options.model_cache_bytes)) {
-    return Invalid("--model-cache ", Quoted(flags.model_cache), " must be a size, such as 512MiB or 2GB");
-  }
+  INR_ASSIGN_OR_RETURN(options.model_cache_bytes, ParseSize("--model-cache", flags.model_cache));
   return options;
 }
 
@@ -119,7 +130,7 @@ int main(int argc, char** argv) {
   try {
     return inr::Main(argc, argv);
   } catch (const std::exception& exception) {
-    std::cerr << "inrd: " << exception.what() << '\n';
+    std::cerr << "inrd: " << absl::StripPrefix(exception.what(), "inrd: ") << '\n';
     return EXIT_FAILURE;
   }
 }

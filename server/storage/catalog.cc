@@ -50,7 +50,7 @@ absl::Status Catalog<Record>::Put(Transaction& transaction, const Record& record
 
 template <typename Record>
 absl::StatusOr<bool> Catalog<Record>::Contains(Transaction& transaction, std::string_view id) {
-  const absl::Status found = Find(transaction, id).status();
+  absl::Status found = Find(transaction, id).status();
   if (!found.ok() && !absl::IsNotFound(found)) return found;
   return found.ok();
 }

@@ -295,7 +295,7 @@ TEST_F(JobQueueTest, AgreesWithASimpleModelUnderRandomOperations) {
   std::vector<Expected> jobs;
   std::map<std::string, std::string> weights;
   std::vector<Lease> leases;  // Stale ones too.
-  std::mt19937 random(7);
+  std::mt19937 random(7);     // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   const auto recent = [&](auto& items) -> auto& {
     return items.rbegin()[random() % std::min<size_t>(items.size(), 3)];
   };

@@ -1,0 +1,1 @@
+inr_test(server SOURCES server_test.cc LIBRARIES inr_server)
