@@ -28,8 +28,11 @@ VImage ConvertToRgb(const VImage& image) {
   if (image.interpretation() != VIPS_INTERPRETATION_CMYK) {
     return image.colourspace(deep ? VIPS_INTERPRETATION_RGB16 : VIPS_INTERPRETATION_sRGB);
   }
-  return image.icc_transform(
-      "srgb", VImage::option()->set("embedded", true)->set("input_profile", "cmyk")->set("depth", deep ? 16 : 8));
+  return image.icc_transform("srgb", VImage::option()
+                                         ->set("embedded", true)
+                                         ->set("input_profile", "cmyk")
+                                         ->set("black_point_compensation", true)
+                                         ->set("depth", deep ? 16 : 8));
 }
 
 v1::ElementType KeptType(VipsBandFormat format) {

@@ -97,7 +97,7 @@ TEST_F(SamplesTest, MeansAreAsStored) {
 
 TEST_F(SamplesTest, CmykIsRedOnNearBlack) {
   const std::vector<float> values = Stored(Picture("jpeg/pil_sample_cmyk.jpg", {100, 100, 3}));
-  EXPECT_THAT(std::span(values).last(3), testing::Each(testing::Lt(50)));
+  EXPECT_THAT(std::span(values).last(3), testing::Each(testing::Lt(20)));
   int red_pixels = 0;
   for (size_t i = 0; i < values.size(); i += 3) red_pixels += values[i] > 190 && values[i + 1] < 70 ? 1 : 0;
   EXPECT_GT(red_pixels, 200);
