@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "google/protobuf/json/json.h"
@@ -67,7 +68,8 @@ void AppendSettings(const google::protobuf::Message& options, std::vector<std::s
     }
     std::string value;
     google::protobuf::TextFormat::PrintFieldValueToString(options, field, /*index=*/-1, &value);
-    settings.push_back(StrCat(field->name(), "=", value));
+    // As --set takes it: O_MOMS is o-moms.
+    settings.push_back(StrCat(field->name(), "=", absl::StrReplaceAll(absl::AsciiStrToLower(value), {{"_", "-"}})));
   }
 }
 

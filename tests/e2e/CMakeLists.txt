@@ -1,0 +1,5 @@
+find_program(PYTEST pytest REQUIRED)
+foreach(folder e2e deploy scripts)
+  add_test(NAME ${folder} COMMAND ${PYTEST} tests/${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 900 ENVIRONMENT INR_BUILD_DIR=${PROJECT_BINARY_DIR})
+endforeach()
