@@ -18,6 +18,7 @@ dependencies:
   - libhwy=1.4
   # Formats and state
   - libvips=8.18
+  - glib  # libvips' headers include its own.
   - openexr=3.4
   - libsqlite=3.54
   # Build
@@ -38,6 +39,7 @@ dependencies:
   - mypy
   - pytest
   - grpcurl
+  - safetensors
   - docker-compose
   # The benchmark's peer, and the demo's photograph
   - python=3.12

@@ -20,7 +20,6 @@ def find_sources(within: Sequence[Path], *suffixes: str) -> list[Path]:
         for folder in SOURCE_FOLDERS
         for file in (ROOT / folder).rglob("*")
         if file.suffix in suffixes
-        and "third_party" not in file.relative_to(ROOT).parts
         and any(file.resolve().is_relative_to(path.resolve()) for path in within)
     )
 
