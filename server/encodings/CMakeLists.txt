@@ -1,0 +1,1 @@
+inr_library(encodings SOURCES encoding.cc grid.cc PUBLIC inr_tensors)

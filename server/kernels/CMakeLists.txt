@@ -1,6 +1,6 @@
 inr_library(kernels
-  SOURCES cpu/adam.cc cpu/chain.cc cpu/chain_tile.cc cpu/grid.cc cpu/matmul.cc cpu/pointwise.cc cpu/sampling.cc
-          cpu/transpose.cc
+  SOURCES cpu/adam.cc cpu/chain.cc cpu/chain_tile.cc cpu/composite.cc cpu/grid.cc cpu/matmul.cc cpu/pointwise.cc cpu/rescale.cc
+          cpu/sampling.cc cpu/transpose.cc
   PUBLIC inr_base
   PRIVATE absl::inlined_vector hwy::hwy)
 target_compile_options(inr_kernels PRIVATE -O3 -ffp-contract=fast)

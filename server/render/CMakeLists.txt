@@ -1,0 +1,1 @@
+inr_library(render SOURCES rays.cc PUBLIC inr_tensors)

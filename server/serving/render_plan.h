@@ -15,6 +15,11 @@ struct RenderPlan {
     double start;  // In input samples.
     double end;
     int64_t size;  // Output samples.
+
+    // Input samples per output sample.
+    double step() const { return (end - start) / static_cast<double>(size); }
+    // Whether the output is coarser than the input, by more than rounding.
+    bool shrinks() const { return step() > 1 + 1e-9; }
   };
   Axis x;
   Axis y;

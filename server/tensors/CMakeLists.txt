@@ -1,0 +1,3 @@
+inr_library(tensors
+  SOURCES custom_gradient.cc guarded.cc parameters.cc safetensors.cc
+  PUBLIC inr_kernels LibTorch)

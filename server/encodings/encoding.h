@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ATen/core/Tensor.h"
+#include "inr/v1/options.pb.h"
+
+#include "server/kernels/grid.h"
+#include "server/tensors/parameters.h"
+
+namespace inr {
+
+// What a field maps from and to.
+struct FieldShape {
+  // Samples per axis of the signal, x first. Resolutions and frequencies keep these proportions.
+  std::vector<int64_t> size;
+  int outputs;
+
+  int dimensions() const { return static_cast<int>(size.size()); }
+  int64_t longest_side() const;
+};
+
+// The operands of the Encode operation: a layout, and one table of entries x features per level.
+struct GridTables {
+  kernels::Grid layout;
+  std::vector<at::Tensor> tables;
+};
+
+// The plain form of Encode, from N x d positions to N x outputs. The fused form is a Chain with no layers.
+at::Tensor EncodePlain(const GridTables& grid, const at::Tensor& positions);
+
+// Turns positions into a network's input. This base class passes them on unchanged.
+class Encoding {
+ public:
+  explicit Encoding(int outputs) : outputs_(outputs) {}
+  virtual ~Encoding() = default;
+
+  int outputs() const { return outputs_; }
+  // What a Chain puts before its layers.
+  virtual std::optional<GridTables> tables() const { return std::nullopt; }
+  // For learned features, each one's index within its vertex. Features with equal indices describe the same thing at
+  // different scales, which a network may use to start well. Empty if the features are not learned.
+  virtual std::vector<int> feature_roles() const { return {}; }
+
+ private:
+  int outputs_;
+};
+
+// `options` are complete and valid.
+std::unique_ptr<Encoding> MakeEncoding(const v1::EncodingOptions& options, const FieldShape& shape,
+                                       Parameters& parameters);
+
+}  // namespace inr

@@ -1,0 +1,51 @@
+// The Chain operation on tensors: an optional encoding, then affine layers with activations and optional gates.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ATen/core/Tensor.h"
+
+#include "server/encodings/encoding.h"
+#include "server/kernels/chain.h"
+#include "server/tensors/backend.h"
+
+namespace inr {
+
+// y = activation(weight x + bias) * gate. Any of the tensors may be computed from others.
+struct Layer {
+  at::Tensor weight;  // outputs x inputs.
+  at::Tensor bias;    // outputs, or undefined.
+  kernels::Activation activation;
+  at::Tensor gate;  // N x outputs, or undefined.
+};
+
+struct Chain {
+  std::optional<GridTables> grid;
+  std::vector<Layer> layers;
+};
+
+// From N x inputs to N x outputs, under autograd. The fused form gives no gradient for the positions that enter a grid.
+at::Tensor RunChain(const Chain& chain, const at::Tensor& input, const Backend& backend);
+
+// The shortcut: backpropagates `weight` * sum((chain(input) - target)^2) in one fused pass, and returns that loss.
+double BackpropagateSquaredError(const Chain& chain, const at::Tensor& input, const at::Tensor& target, double weight,
+                                 Compute compute);
+
+// A Chain as the kernels take it, together with the tensors that it points into.
+class KernelChain {
+ public:
+  KernelChain(const Chain& chain, int inputs);
+
+  const kernels::Chain& get() const { return chain_; }
+  // Every table, weight, bias and gate, contiguous; the missing ones are undefined.
+  const std::vector<at::Tensor>& operands() const { return operands_; }
+  // The chain with one gradient per operand attached. Undefined ones are not computed.
+  kernels::Chain WithGradients(const std::vector<at::Tensor>& gradients) const;
+
+ private:
+  kernels::Chain chain_;
+  std::vector<at::Tensor> operands_;
+};
+
+}  // namespace inr

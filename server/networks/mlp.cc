@@ -1,0 +1,93 @@
+// ReLU layers after an encoding.
+//
+// After learned features it starts as a linear decoder, so that the features learn from the first step: one unit per
+// output carries a colour component through every layer, lifted by a bias that keeps its ReLU open. The other units
+// start random but almost unheard, and learn the corrections.
+#include "server/networks/mlp.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace inr {
+namespace {
+
+constexpr float kLift = 1;
+
+// Channel `channel` of the direction that features with index `role` start out as. For colour these are brightness,
+// alpha if there is one, and two opponent colours, so that a grid with fewer features holds what matters most.
+float Component(int role, int channel, int channels) {
+  constexpr float kRgb[3][3] = {{1, 1, 1}, {1.2247F, 0, -1.2247F}, {0.7071F, -1.4142F, 0.7071F}};
+  constexpr float kRgba[4][4] = {
+      {1, 1, 1, 0}, {0, 0, 0, 1.7321F}, {1.2247F, 0, -1.2247F, 0}, {0.7071F, -1.4142F, 0.7071F, 0}};
+  if (channels == 3) return kRgb[role][channel];
+  if (channels == 4) return kRgba[role][channel];
+  return role == channel ? 1 : 0;
+}
+
+class Mlp final : public ChainField {
+ public:
+  Mlp(const v1::MlpOptions& options, std::unique_ptr<Encoding> encoding, int outputs, Parameters& parameters)
+      : encoding_(std::move(encoding)) {
+    // For each input of the next layer, the component that it carries, if it is below `carried`.
+    std::vector<int> roles = encoding_->feature_roles();
+    const int carried = roles.empty() ? 0 : options.hidden_layers() == 0 ? outputs : std::min(outputs, options.width());
+    int inputs = encoding_->outputs();
+    for (int index = 0; index <= options.hidden_layers(); ++index) {
+      const bool last = index == options.hidden_layers();
+      const int units = last ? outputs : options.width();
+      const float input_lift = index == 0 ? 0 : kLift;
+      const double bound = std::sqrt(6.0 / inputs) * (last && carried > 0 ? 0.02 : 1);
+
+      const auto weights = [=](const at::Tensor& weight, const at::Generator& generator) {
+        weight.uniform_(-bound, bound, generator);
+        const std::span<float> w = Elements(weight);
+        for (int unit = 0; unit < units && carried > 0; ++unit) {
+          for (int input = 0; input < inputs; ++input) {
+            float& entry = w[unit * inputs + input];
+            const bool carries = roles[input] < carried;
+            if (last && carries) entry = Component(roles[input], unit, outputs);
+            if (!last && unit < carried) entry = roles[input] == unit ? 1 : 0;
+            if (!last && unit >= carried && index > 0 && carries) entry = 0;
+          }
+        }
+      };
+      const auto biases = [=](const at::Tensor& bias, const at::Generator& generator) {
+        if (!last) bias.uniform_(-0.1, 0.1, generator);
+        for (int role = 0; role < carried; ++role) {
+          if (!last) Elements(bias)[role] = kLift - input_lift;
+          for (int unit = 0; last && unit < units; ++unit)
+            Elements(bias)[unit] -= input_lift * Component(role, unit, outputs);
+        }
+      };
+      layers_.emplace_back(absl::StrCat("layer.", index), inputs, units, weights, biases, parameters);
+
+      inputs = units;
+      roles.resize(units);
+      std::iota(roles.begin(), roles.end(), 0);
+    }
+  }
+
+ private:
+  Chain chain() const override {
+    Chain chain{.grid = encoding_->tables()};
+    for (const Affine& layer : layers_) chain.layers.push_back(layer.With({kernels::Activation::Kind::kRelu}));
+    chain.layers.back().activation = {};
+    return chain;
+  }
+
+  std::unique_ptr<Encoding> encoding_;
+  std::vector<Affine> layers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Field> MakeMlp(const v1::MlpOptions& options, std::unique_ptr<Encoding> encoding,
+                               const FieldShape& shape, Parameters& parameters) {
+  return std::make_unique<Mlp>(options, std::move(encoding), shape.outputs, parameters);
+}
+
+}  // namespace inr

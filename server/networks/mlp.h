@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "server/networks/field.h"
+
+namespace inr {
+
+std::unique_ptr<Field> MakeMlp(const v1::MlpOptions& options, std::unique_ptr<Encoding> encoding,
+                               const FieldShape& shape, Parameters& parameters);
+
+}  // namespace inr

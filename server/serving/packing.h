@@ -1,0 +1,30 @@
+// Parameters as a model file stores them: grids pruned and quantised. docs/model-file.md gives the format.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "inr/v1/options.pb.h"
+
+#include "server/tensors/parameters.h"
+
+namespace inr {
+
+// The most numbers that Pack can return. Needs only the parameters' shapes.
+int64_t MaxPackedCount(const Parameters& parameters, const v1::TrainingOptions& options);
+
+// The weight that at most `kept` grid entries exceed, where an entry weighs its magnitude times its grid's importance.
+// With a `stride` above 1 it is estimated from that fraction of the entries.
+float PruningThreshold(const Parameters& parameters, int64_t kept, int64_t stride);
+
+// Zeroes all but the `kept` weightiest grid entries.
+void Prune(Parameters& parameters, int64_t kept);
+
+// OUT_OF_RANGE if a value is not finite.
+absl::StatusOr<NamedTensors> Pack(const Parameters& parameters, const v1::TrainingOptions& options);
+
+// Gives the declared `parameters` values of their own from `packed`, which may come from anyone.
+absl::Status Unpack(NamedTensors packed, Parameters& parameters);
+
+}  // namespace inr

@@ -1,0 +1,34 @@
+#include "server/tasks/task.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ATen/TensorOperators.h"
+#include "ATen/ops/scalar_tensor.h"
+
+#include "server/tasks/image.h"
+
+namespace inr {
+
+double Task::Psnr(double mean_squared_error, double peak) {
+  return -10 * std::log10(std::max(mean_squared_error / (peak * peak), 1e-20));
+}
+
+std::span<const TaskKind> TaskKinds() {
+  static constexpr TaskKind kKinds[] = {
+      {"image", MakeImageTask},
+  };
+  return kKinds;
+}
+
+at::Tensor BackpropagatePointwise(const Field& field, const at::Tensor& position, const at::Tensor& target,
+                                  double weight, const Backend& backend) {
+  if (const std::optional<Chain> chain = backend.form == Form::kFused ? field.AsChain() : std::nullopt) {
+    return at::scalar_tensor(BackpropagateSquaredError(*chain, position, target, weight, backend.compute));
+  }
+  const at::Tensor loss = (field.Evaluate({position}, backend).at(Field::kValues) - target).square().sum() * weight;
+  loss.backward();
+  return loss.detach();
+}
+
+}  // namespace inr

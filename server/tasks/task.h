@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "ATen/core/Tensor.h"
+#include "absl/status/statusor.h"
+#include "inr/v1/model.pb.h"
+
+#include "server/base/signal.h"
+#include "server/networks/field.h"
+#include "server/serving/model.h"
+
+namespace inr {
+
+// One training step. Whatever a task draws at random is a function of `seed` and `index`.
+struct Step {
+  int64_t index;
+  uint64_t seed;
+  int64_t batch_size;
+  Backend backend;
+};
+
+// Turns a field into a loss.
+class Task {
+ public:
+  virtual ~Task() = default;
+
+  // Adds the gradient of one batch's loss to the field's parameters, and returns that loss as a scalar.
+  virtual at::Tensor Backpropagate(const Field& field, const Step& step) = 0;
+
+  // Tensors that change as the task trains. A checkpoint saves them, and resuming writes into them.
+  virtual NamedTensors state() const { return {}; }
+
+  // The PSNR in dB that a loss stands for.
+  virtual double PsnrOfLoss(double loss) const { return Psnr(loss, 1); }
+
+  // At most 200 dB, so that a perfect fit has a finite score.
+  static double Psnr(double mean_squared_error, double peak);
+};
+
+// A task that fits a user's signal, and can score a finished model against it.
+class SignalTask : public Task {
+ public:
+  virtual absl::StatusOr<v1::Score> Score(const Model& model) const = 0;
+};
+
+struct TaskKind {
+  std::string_view name;
+  std::unique_ptr<SignalTask> (*make)(Signal signal);
+};
+
+// Every task. The first is the default.
+std::span<const TaskKind> TaskKinds();
+
+// Backpropagates `weight` * sum((field(position) - target)^2), and returns it. Takes the fused shortcut if it can.
+at::Tensor BackpropagatePointwise(const Field& field, const at::Tensor& position, const at::Tensor& target,
+                                  double weight, const Backend& backend);
+
+}  // namespace inr

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <exception>
+
+#include "absl/status/status.h"
+
+namespace inr {
+
+// Confines LibTorch to the calling thread, since all parallelism comes from the compute pool.
+void UseLibTorchOnThisThread();
+
+// Logs an exception in full, and returns a status that is short enough to send.
+absl::Status StatusFromException(const std::exception& exception);
+
+// The boundary around LibTorch: runs `body`, which returns a Status or StatusOr, and turns an exception into an error.
+template <typename Body>
+auto Guarded(const Body& body) -> decltype(body()) {
+  try {
+    UseLibTorchOnThisThread();
+    return body();
+  } catch (const std::exception& exception) {
+    return StatusFromException(exception);
+  }
+}
+
+}  // namespace inr

@@ -1,0 +1,43 @@
+#include "server/tensors/parameters.h"
+
+#include <utility>
+
+#include "ATen/CPUGeneratorImpl.h"
+#include "ATen/ops/zeros.h"
+
+#include "server/base/checked_size.h"
+
+namespace inr {
+
+Parameter::Initializer Uniform(double bound) {
+  return [bound](const at::Tensor& value, const at::Generator& generator) { value.uniform_(-bound, bound, generator); };
+}
+
+const at::Tensor& GradientOf(const at::Tensor& leaf) {
+  if (!leaf.grad().defined()) leaf.mutable_grad() = at::zeros(leaf.sizes(), leaf.options());
+  return leaf.grad();
+}
+
+Parameter& Parameters::Declare(Parameter parameter) { return parameters_.emplace_back(std::move(parameter)); }
+
+void Parameters::Initialize(uint64_t seed) {
+  // The generator reads only the low half of its seed.
+  const at::Generator generator = at::detail::createCPUGenerator(seed ^ (seed >> 32));
+  for (Parameter& parameter : parameters_) {
+    parameter.value = at::zeros(parameter.shape);
+    if (parameter.initialize) parameter.initialize(parameter.value, generator);
+    parameter.value.set_requires_grad(true);
+  }
+}
+
+int64_t Parameters::count() const { return count(Parameter::Group::kNetwork) + count(Parameter::Group::kGrid); }
+
+int64_t Parameters::count(Parameter::Group group) const {
+  int64_t sum = 0;
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.group == group) sum += SaturatingProduct(parameter.shape);
+  }
+  return sum;
+}
+
+}  // namespace inr

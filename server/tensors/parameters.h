@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ATen/core/Generator.h"
+#include "ATen/core/Tensor.h"
+
+namespace inr {
+
+using NamedTensors = std::map<std::string, at::Tensor>;
+
+// The elements of a contiguous CPU tensor.
+template <typename T = float>
+std::span<T> Elements(const at::Tensor& tensor) {
+  return {tensor.data_ptr<T>(), static_cast<size_t>(tensor.numel())};
+}
+
+// A trained tensor, and how to train it.
+struct Parameter {
+  // Fills a tensor of zeros.
+  using Initializer = std::function<void(const at::Tensor&, const at::Generator&)>;
+  // Each group has its own learning rate. Only grids are pruned and quantised.
+  enum class Group : uint8_t { kNetwork, kGrid };
+
+  std::string name;
+  std::vector<int64_t> shape;
+  Initializer initialize;
+  Group group = Group::kNetwork;
+  // How much a unit of one entry changes the output, relative to other grids. Pruning compares entries by it.
+  float importance = 1;
+  // The share of the budget during which it trains. The learning rate's schedule stretches to this phase.
+  double phase_begin = 0;
+  double phase_end = 1;
+
+  // Undefined until it is initialised or loaded. A field may replace it with one of another shape between steps.
+  at::Tensor value;
+};
+
+// Uniform on [-bound, bound].
+Parameter::Initializer Uniform(double bound);
+
+// A leaf tensor's gradient, which kernels add to. Zeros are created on first use.
+const at::Tensor& GradientOf(const at::Tensor& leaf);
+
+// All the parameters of one field. Declaring allocates nothing, so a field's size is known before it is built.
+class Parameters {
+ public:
+  Parameters() = default;
+  Parameters(const Parameters&) = delete;
+  Parameters& operator=(const Parameters&) = delete;
+
+  // The reference lasts as long as this object.
+  Parameter& Declare(Parameter parameter);
+
+  // Gives every parameter a float32 value that depends on `seed` alone, and that requires a gradient.
+  void Initialize(uint64_t seed);
+
+  int64_t count() const;
+  int64_t count(Parameter::Group group) const;
+
+  auto begin() { return parameters_.begin(); }
+  auto end() { return parameters_.end(); }
+  auto begin() const { return parameters_.begin(); }
+  auto end() const { return parameters_.end(); }
+
+ private:
+  std::deque<Parameter> parameters_;
+};
+
+}  // namespace inr

@@ -1,0 +1,37 @@
+#include "server/training/recipes.h"
+
+#include "server/networks/domain.h"
+#include "server/networks/field.h"
+#include "server/serving/packing.h"
+
+namespace inr {
+
+int64_t StoredParameters(const v1::Domain& domain, const v1::FitOptions& options) {
+  Parameters parameters;
+  MakeField(options, ShapeOf(domain), parameters);
+  return MaxPackedCount(parameters, options.training());
+}
+
+int64_t TrainedParameters(const v1::Domain& domain, const v1::FitOptions& options) {
+  Parameters parameters;
+  MakeField(options, ShapeOf(domain), parameters);
+  return parameters.count();
+}
+
+int64_t LargestThatFits(int64_t low, int64_t high, absl::FunctionRef<bool(int64_t)> fits) {
+  while (low < high) {
+    const int64_t middle = high - (high - low) / 2;
+    if (fits(middle)) {
+      low = middle;
+    } else {
+      high = middle - 1;
+    }
+  }
+  return low;
+}
+
+void DefaultSteps(int64_t steps, v1::FitOptions& options) {
+  if (!options.has_steps() && !options.has_time()) options.set_steps(steps);
+}
+
+}  // namespace inr
