@@ -12,8 +12,8 @@ enable_testing()
 set(folders server/base server/kernels server/tensors server/encodings server/networks server/render server/tasks
             server/serving server/training)
 if(NOT INR_ENGINE_ONLY)
-  list(APPEND folders server/formats server/storage server/queue server/metrics server/worker server/http server/rpc
-                      server/inrd client/cpp client/cli)
+  list(APPEND folders server/formats server/storage server/queue server/metrics server/worker server/http server/api
+                      server/rpc server/inrd client/cpp client/cli)
 endif()
 
 add_subdirectory(proto)

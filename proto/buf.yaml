@@ -1,6 +1,8 @@
 version: v2
 lint:
   use: [STANDARD]
+  # Its names are the standard's.
+  ignore: [grpc]
   except:
     # Nested enums need no prefix (AIP-126), which keeps a job's JSON state as "RUNNING".
     - ENUM_VALUE_PREFIX

@@ -17,8 +17,8 @@
 
 #include "client/cpp/client.h"
 #include "server/base/limits.h"
+#include "server/base/sha256.h"
 #include "server/base/status.h"
-#include "server/storage/sha256.h"
 
 namespace inr::client {
 

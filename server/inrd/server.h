@@ -12,10 +12,10 @@
 #include "absl/status/statusor.h"
 #include "absl/time/clock.h"
 
+#include "server/api/api_context.h"
 #include "server/base/compute_pool.h"
 #include "server/http/http_server.h"
 #include "server/inrd/address.h"
-#include "server/rpc/api/api_context.h"
 #include "server/rpc/rpc_server.h"
 #include "server/storage/data_folder.h"
 #include "server/worker/periodic_task.h"

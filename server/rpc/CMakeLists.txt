@@ -1,5 +1,3 @@
-add_subdirectory(api)
-
 inr_library(rpc
   SOURCES calls.cc rpc_server.cc services.cc
   PUBLIC inr_api

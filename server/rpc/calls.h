@@ -15,10 +15,10 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 
+#include "server/api/call.h"
+#include "server/api/slots.h"
 #include "server/base/status.h"
 #include "server/metrics/metrics.h"
-#include "server/rpc/api/call.h"
-#include "server/rpc/api/slots.h"
 #include "server/storage/clock.h"
 
 namespace inr {

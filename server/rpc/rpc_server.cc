@@ -9,6 +9,8 @@
 #include <chrono>
 #include <vector>
 
+#include "grpc/health/v1/health.pb.h"
+
 #include "server/base/limits.h"
 #include "server/base/status.h"
 #include "server/rpc/calls.h"
@@ -46,6 +48,7 @@ class GrpcServer final : public RpcServer {
 
   absl::Status Listen(const std::string& address) {
     grpc::EnableDefaultHealthCheckService(true);
+    google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     ConfigureTransport(builder);

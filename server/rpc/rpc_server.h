@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 
-#include "server/rpc/api/api_context.h"
+#include "server/api/api_context.h"
 
 namespace inr {
 

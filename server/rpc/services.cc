@@ -6,10 +6,10 @@
 #include "inr/v1/query.grpc.pb.h"
 #include "inr/v1/signal.grpc.pb.h"
 
-#include "server/rpc/api/job_api.h"
-#include "server/rpc/api/model_api.h"
-#include "server/rpc/api/query_api.h"
-#include "server/rpc/api/signal_api.h"
+#include "server/api/job_api.h"
+#include "server/api/model_api.h"
+#include "server/api/query_api.h"
+#include "server/api/signal_api.h"
 #include "server/training/plan.h"
 
 namespace inr {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/rpc/api/api_context.h"
+#include "server/api/api_context.h"
 #include "server/rpc/calls.h"
 
 namespace inr {

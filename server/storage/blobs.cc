@@ -6,9 +6,9 @@
 #include "absl/log/absl_check.h"
 #include "absl/log/absl_log.h"
 
+#include "server/base/sha256.h"
 #include "server/base/status.h"
 #include "server/storage/random_id.h"
-#include "server/storage/sha256.h"
 
 namespace inr {
 namespace {

@@ -60,16 +60,8 @@ def test_one_grpcurl_call_submits_a_job_and_is_safe_to_repeat(server, photo):
 
 
 def test_health_is_served_over_grpc_and_http(server):
-    Path("health.proto").write_text("""
-        syntax = "proto3";
-        package grpc.health.v1;
-        service Health { rpc Check(Request) returns (Response); }
-        message Request { string service = 1; }
-        message Response { int32 status = 1; }
-    """)
-    serving = {"status": 1}
     for request in ({}, {"service": "inr.v1.JobService"}):
-        assert grpcurl(server, "grpc.health.v1.Health/Check", request, "-proto", "health.proto") == serving
+        assert grpcurl(server, "grpc.health.v1.Health/Check", request) == {"status": "SERVING"}
     assert server.http_get("/healthz") == "ok\n"
 
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "server/base/sha256.h"
 #include "server/storage/data_folder.h"
-#include "server/storage/sha256.h"
 #include "tests/support/test_clock.h"
 #include "tests/support/test_data_folder.h"
 

@@ -20,11 +20,11 @@
 #include "inr/v1/query.grpc.pb.h"
 #include "inr/v1/signal.grpc.pb.h"
 
+#include "server/api/query_api.h"
 #include "server/base/limits.h"
+#include "server/base/sha256.h"
 #include "server/inrd/server.h"
-#include "server/rpc/api/query_api.h"
 #include "server/rpc/calls.h"
-#include "server/storage/sha256.h"
 #include "tests/support/http_get.h"
 #include "tests/support/ramp_picture.h"
 #include "tests/support/test_clock.h"

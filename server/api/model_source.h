@@ -7,8 +7,8 @@
 #include "absl/status/statusor.h"
 #include "inr/v1/query.pb.h"
 
-#include "server/rpc/api/api_context.h"
-#include "server/rpc/api/call.h"
+#include "server/api/api_context.h"
+#include "server/api/call.h"
 
 namespace inr {
 

@@ -1,4 +1,4 @@
-#include "server/rpc/api/render_stream.h"
+#include "server/api/render_stream.h"
 
 namespace inr {
 

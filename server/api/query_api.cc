@@ -1,4 +1,4 @@
-#include "server/rpc/api/query_api.h"
+#include "server/api/query_api.h"
 
 #include <algorithm>
 #include <span>
@@ -7,11 +7,11 @@
 
 #include "absl/strings/str_join.h"
 
+#include "server/api/render_stream.h"
+#include "server/api/upload.h"
 #include "server/base/checked_size.h"
+#include "server/base/sha256.h"
 #include "server/base/status.h"
-#include "server/rpc/api/render_stream.h"
-#include "server/rpc/api/upload.h"
-#include "server/storage/sha256.h"
 #include "server/training/fit.h"
 #include "server/training/plan.h"
 #include "server/worker/training_loop.h"

@@ -1,12 +1,12 @@
-#include "server/rpc/api/model_api.h"
+#include "server/api/model_api.h"
 
 #include <string>
 
+#include "server/api/chunk_sender.h"
+#include "server/api/list.h"
+#include "server/api/request_checks.h"
+#include "server/api/upload.h"
 #include "server/base/status.h"
-#include "server/rpc/api/chunk_sender.h"
-#include "server/rpc/api/list.h"
-#include "server/rpc/api/request_checks.h"
-#include "server/rpc/api/upload.h"
 #include "server/storage/random_id.h"
 
 namespace inr {

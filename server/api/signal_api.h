@@ -3,8 +3,8 @@
 #include "absl/status/status.h"
 #include "inr/v1/signal.pb.h"
 
-#include "server/rpc/api/api_context.h"
-#include "server/rpc/api/call.h"
+#include "server/api/api_context.h"
+#include "server/api/call.h"
 
 namespace inr {
 

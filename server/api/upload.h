@@ -9,9 +9,9 @@
 #include "absl/status/statusor.h"
 #include "inr/v1/signal.pb.h"
 
+#include "server/api/call.h"
 #include "server/base/byte_sink.h"
 #include "server/base/status.h"
-#include "server/rpc/api/call.h"
 #include "server/storage/blobs.h"
 
 namespace inr {

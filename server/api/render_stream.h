@@ -12,11 +12,11 @@
 #include "absl/status/statusor.h"
 #include "inr/v1/query.pb.h"
 
+#include "server/api/call.h"
+#include "server/api/chunk_sender.h"
 #include "server/base/limits.h"
 #include "server/base/status.h"
 #include "server/formats/picture.h"
-#include "server/rpc/api/call.h"
-#include "server/rpc/api/chunk_sender.h"
 #include "server/serving/model.h"
 #include "server/serving/render_plan.h"
 #include "server/worker/background_task.h"

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "server/api/intake.h"
 #include "server/base/compute_pool.h"
 #include "server/metrics/metrics.h"
 #include "server/queue/job_queue.h"
-#include "server/rpc/api/intake.h"
 #include "server/serving/model_cache.h"
 #include "server/storage/clock.h"
 #include "server/storage/store.h"

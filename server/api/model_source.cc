@@ -1,4 +1,4 @@
-#include "server/rpc/api/model_source.h"
+#include "server/api/model_source.h"
 
 #include "server/base/status.h"
 #include "server/worker/event.h"

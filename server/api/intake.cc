@@ -1,7 +1,7 @@
-#include "server/rpc/api/intake.h"
+#include "server/api/intake.h"
 
+#include "server/api/request_checks.h"
 #include "server/base/status.h"
-#include "server/rpc/api/request_checks.h"
 
 namespace inr {
 

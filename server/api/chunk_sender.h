@@ -5,9 +5,9 @@
 
 #include "absl/status/status.h"
 
+#include "server/api/call.h"
 #include "server/base/limits.h"
 #include "server/base/status.h"
-#include "server/rpc/api/call.h"
 
 namespace inr {
 

@@ -1,4 +1,4 @@
-#include "server/rpc/api/slots.h"
+#include "server/api/slots.h"
 
 #include "server/base/status.h"
 

@@ -1,4 +1,4 @@
-#include "server/rpc/api/request_checks.h"
+#include "server/api/request_checks.h"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
-#include "server/rpc/api/signal_api.h"
+#include "server/api/signal_api.h"
 
+#include "server/api/list.h"
+#include "server/api/request_checks.h"
+#include "server/api/upload.h"
 #include "server/base/status.h"
-#include "server/rpc/api/list.h"
-#include "server/rpc/api/request_checks.h"
-#include "server/rpc/api/upload.h"
 #include "server/storage/random_id.h"
 
 namespace inr {

@@ -1,4 +1,4 @@
-#include "server/storage/sha256.h"
+#include "server/base/sha256.h"
 
 #include <openssl/evp.h>
 #include <openssl/sha.h>

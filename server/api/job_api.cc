@@ -1,13 +1,13 @@
-#include "server/rpc/api/job_api.h"
+#include "server/api/job_api.h"
 
 #include <optional>
 #include <utility>
 
 #include "google/protobuf/util/message_differencer.h"
 
+#include "server/api/list.h"
+#include "server/api/request_checks.h"
 #include "server/base/status.h"
-#include "server/rpc/api/list.h"
-#include "server/rpc/api/request_checks.h"
 #include "server/training/plan.h"
 #include "server/worker/event.h"
 

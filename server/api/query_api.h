@@ -6,11 +6,11 @@
 #include "absl/status/statusor.h"
 #include "inr/v1/query.pb.h"
 
+#include "server/api/api_context.h"
+#include "server/api/call.h"
+#include "server/api/model_source.h"
+#include "server/api/slots.h"
 #include "server/base/signal.h"
-#include "server/rpc/api/api_context.h"
-#include "server/rpc/api/call.h"
-#include "server/rpc/api/model_source.h"
-#include "server/rpc/api/slots.h"
 
 namespace inr {
 

@@ -5,10 +5,10 @@
 
 #include "absl/status/statusor.h"
 
+#include "server/api/call.h"
+#include "server/api/slots.h"
 #include "server/base/compute_pool.h"
 #include "server/formats/picture.h"
-#include "server/rpc/api/call.h"
-#include "server/rpc/api/slots.h"
 #include "server/serving/model.h"
 
 namespace inr {

@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 
-#include "server/rpc/api/call.h"
+#include "server/api/call.h"
 
 namespace inr {
 

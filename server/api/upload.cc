@@ -1,4 +1,4 @@
-#include "server/rpc/api/upload.h"
+#include "server/api/upload.h"
 
 #include <algorithm>
 
