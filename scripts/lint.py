@@ -19,8 +19,7 @@ def find_sources(within: Sequence[Path], *suffixes: str) -> list[Path]:
         file
         for folder in SOURCE_FOLDERS
         for file in (ROOT / folder).rglob("*")
-        if file.suffix in suffixes
-        and any(file.resolve().is_relative_to(path.resolve()) for path in within)
+        if file.suffix in suffixes and any(file.resolve().is_relative_to(path.resolve()) for path in within)
     )
 
 

@@ -1,5 +1,6 @@
 inr_library(kernels
-  SOURCES cpu/adam.cc cpu/chain.cc cpu/chain_tile.cc cpu/composite.cc cpu/grid.cc cpu/matmul.cc cpu/pointwise.cc cpu/rescale.cc
+  SOURCES cpu/adam.cc cpu/chain.cc cpu/chain_tile.cc cpu/composite.cc cpu/grid.cc cpu/grid_pass.cc
+          cpu/matmul.cc cpu/pointwise.cc cpu/rescale.cc
           cpu/sampling.cc cpu/transpose.cc
   PUBLIC inr_base
   PRIVATE absl::inlined_vector hwy::hwy)

@@ -15,15 +15,12 @@ constexpr double kSamplesPerSecond = 30e6;
 // Above this many trained numbers, at 16 bytes each, colour is fitted at half the resolution.
 constexpr int64_t kRoomyParameters = 52'000'000;
 
-// To four decimal places, which keeps stored options readable.
-double Rounded(double rate) { return std::max(1.0, std::round(rate * 1e4)) / 1e4; }
-
 // A batch is every fourth pixel, or sparser if there would be too few steps. With no budget given, a photograph gets a
 // few seconds, and any picture enough passes over its pixels. Returns the steps to expect.
 double CompleteSchedule(int64_t pixels, v1::FitOptions& options) {
   constexpr double kFewestSteps = 64;
   const double samples =
-      options.has_time() ? BudgetSeconds(options) * kSamplesPerSecond : std::clamp(80e6, 16.0 * pixels, 400.0 * pixels);
+      options.has_time() ? BudgetSeconds(options) * kSamplesPerSecond : std::clamp(50e6, 16.0 * pixels, 400.0 * pixels);
   const double stride = std::clamp(std::ceil(kFewestSteps * pixels / samples), 4.0, 16.0);
   // A step's fixed costs outweigh a few thousand samples.
   INR_DEFAULT(
@@ -75,7 +72,7 @@ void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
   const bool fine_colour = budget > 0.26 * values && values * 4 / 3 <= kRoomyParameters;
   INR_DEFAULT(grid, finest_features,
               fine_colour ? grid.features() : std::min(grid.features(), domain.has_alpha() ? 2 : 1));
-  INR_DEFAULT(grid, levels, 5);
+  INR_DEFAULT(grid, levels, 4);
   if (!grid.has_finest_resolution()) {
     // Pruning costs a number for every 32 trained. The grids shrink until that is a quarter of the budget.
     grid.set_finest_resolution(LargestThatFits(1, std::ranges::max(domain.size()), [&](int64_t resolution) {
@@ -100,21 +97,23 @@ void CompleteHashGrid(const v1::Domain& domain, v1::FitOptions& options) {
   const int64_t budget = options.has_max_parameters() ? options.max_parameters() : DefaultBudget(domain) / 2;
 
   INR_DEFAULT(options, batch_size,
-              std::clamp<int64_t>(pixels / 12, std::min<int64_t>(pixels, 4096), limits::kBatchSize));
+              std::clamp<int64_t>(pixels / 24, std::min<int64_t>(pixels, 4096), limits::kBatchSize));
   CompleteSchedule(pixels, options);
-  INR_DEFAULT(training, grid_learning_rate, 0.02);
-  INR_DEFAULT(training, learning_rate, 0.005);
+  INR_DEFAULT(training, grid_learning_rate, 0.025);
+  INR_DEFAULT(training, learning_rate, 0.015);
   INR_DEFAULT(training, shrinkage, 0);
   INR_DEFAULT(training, kept_entries, 0);
   INR_DEFAULT(training, grid_precision, v1::TrainingOptions::FLOAT16);
   INR_DEFAULT(mlp, hidden_layers, 2);
-  INR_DEFAULT(mlp, width, 32);
-  INR_DEFAULT(grid, levels, 8);
-  INR_DEFAULT(grid, growth, 1.5);
+  INR_DEFAULT(mlp, width, std::clamp<int64_t>(std::sqrt(budget) / 3, 4, 32));
+  INR_DEFAULT(grid, levels, 6);
+  INR_DEFAULT(grid, growth, 1.8);
   INR_DEFAULT(grid, features, 2);
   INR_DEFAULT(grid, finest_features, grid.features());
-  INR_DEFAULT(grid, finest_resolution, std::ranges::max(domain.size()));
-  INR_DEFAULT(grid, interpolation, v1::GridOptions::LINEAR);
+  // A table holds two rows at least, so a very small budget allows only short ones.
+  const int64_t longest_row = budget / (4 * grid.levels() * grid.features());
+  INR_DEFAULT(grid, finest_resolution, std::clamp<int64_t>(longest_row, 1, std::ranges::max(domain.size())));
+  INR_DEFAULT(grid, interpolation, v1::GridOptions::B_SPLINE);
   if (!grid.has_table_size()) {
     grid.set_table_size(LargestThatFits(1, std::min(pixels, budget), [&](int64_t size) {
       grid.set_table_size(size);

@@ -1,5 +1,7 @@
 #include "server/training/recipes.h"
 
+#include <cmath>
+
 #include "server/networks/domain.h"
 #include "server/networks/field.h"
 #include "server/serving/packing.h"
@@ -28,6 +30,11 @@ int64_t LargestThatFits(int64_t low, int64_t high, absl::FunctionRef<bool(int64_
     }
   }
   return low;
+}
+
+double Rounded(double rate) {
+  const double unit = std::pow(10, 1 - std::floor(std::log10(rate)));
+  return std::round(rate * unit) / unit;
 }
 
 void DefaultSteps(int64_t steps, v1::FitOptions& options) {

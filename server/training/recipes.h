@@ -21,6 +21,9 @@ int64_t TrainedParameters(const v1::Domain& domain, const v1::FitOptions& option
 // The largest n from `low` to `high` for which `fits` holds, or `low`. It holds up to some n, then never.
 int64_t LargestThatFits(int64_t low, int64_t high, absl::FunctionRef<bool(int64_t)> fits);
 
+// A rate to two significant digits, which keeps stored options readable.
+double Rounded(double rate);
+
 // Sets `steps`, unless steps or time are given.
 void DefaultSteps(int64_t steps, v1::FitOptions& options);
 

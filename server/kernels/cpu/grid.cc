@@ -98,12 +98,16 @@ struct Lookup {
     if (kRows != 0) rows = kRows;
     HWY_ALIGN float records[kTile * kRecord];
     const int padded = (count + kLanes - 1) / kLanes * kLanes;
+    // AVX-512 reads a row of any width with one masked load. Masked stores would stall, so Scatter does without.
+    constexpr bool kMasked = kLanes == 16 && kRecord != kWidth;
     _Pragma("GCC unroll 2") for (int point = 0; point < padded; ++point) {
-      ForEachSpan<kWidth>([&](auto span, int at) HWY_ATTR {
+      ForEachSpan<kMasked ? kRecord : kWidth>([&](auto span, int at) HWY_ATTR {
         auto sum = hn::Zero(span);
         _Pragma("GCC unroll 4") for (int row = 0; row < rows; ++row) {
           const auto& read = footprints.rows[row];
-          sum = hn::MulAdd(hn::Set(span, read.weight[point]), hn::LoadU(span, table + read.offset[point] + at), sum);
+          const float* from = table + read.offset[point] + at;
+          sum = hn::MulAdd(hn::Set(span, read.weight[point]),
+                           kMasked ? hn::LoadN(span, from, kWidth) : hn::LoadU(span, from), sum);
         }
         hn::Store(sum, span, records + point * kRecord + at);
       });
@@ -138,7 +142,7 @@ struct Lookup {
     }
     // Neighbouring points write overlapping vectors, and a load stalls on a recent store that it partly overlaps.
     // So points far apart take turns.
-    constexpr int kStride = 8;
+    constexpr int kStride = 16;
     for (int phase = 0; phase < kStride; ++phase) {
       for (int point = phase; point < count; point += kStride) {
         _Pragma("GCC unroll 4") for (int row = 0; row < rows; ++row) {

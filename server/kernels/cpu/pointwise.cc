@@ -82,6 +82,17 @@ float ScaledDifference(const float* output, int rows, int count, float factor, f
   return hn::ReduceSum(kFloats, squares);
 }
 
+Extent RowExtent(const float* row, int count) {
+  V low = Splat(1);
+  V high = Splat(0);
+  for (int column = 0; column < count; column += kLanes) {
+    const V x = Clamp(hn::IfThenElse(hn::FirstN(kFloats, count - column), Load(row + column), Splat(row[0])), 0, 1);
+    low = hn::Min(low, x);
+    high = hn::Max(high, x);
+  }
+  return {hn::ReduceMin(kFloats, low), hn::ReduceMax(kFloats, high)};
+}
+
 }  // namespace
 }  // namespace inr::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -94,6 +105,7 @@ HWY_EXPORT(PullBackActivation);
 HWY_EXPORT(Multiply);
 HWY_EXPORT(AddRowSums);
 HWY_EXPORT(ScaledDifference);
+HWY_EXPORT(RowExtent);
 
 void Activate(const Activation& activation, const float* z, int rows, int count, float* y) {
   HWY_DYNAMIC_DISPATCH(Activate)(activation, z, rows, count, y);
@@ -115,6 +127,8 @@ void AddRowSums(const float* tile, int rows, int count, float* sums) {
 float ScaledDifference(const float* output, int rows, int count, float factor, float* target) {
   return HWY_DYNAMIC_DISPATCH(ScaledDifference)(output, rows, count, factor, target);
 }
+
+Extent RowExtent(const float* row, int count) { return HWY_DYNAMIC_DISPATCH(RowExtent)(row, count); }
 
 }  // namespace inr::kernels
 #endif

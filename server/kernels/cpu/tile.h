@@ -5,6 +5,7 @@
 // the next multiple of kPadding, and keeps them finite.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "server/kernels/activation.h"
@@ -15,6 +16,12 @@ namespace inr::kernels {
 inline constexpr int kTile = 128;
 // A multiple of every instruction set's vector length.
 inline constexpr int kPadding = 16;
+
+// Calls `body` with the first point and the size of each tile in [first, end).
+template <typename Body>
+void ForEachTile(int64_t first, int64_t end, const Body& body) {
+  for (; first < end; first += kTile) body(first, static_cast<int>(std::min<int64_t>(kTile, end - first)));
+}
 
 // c (m x n) = a (m x k) b (k x n), plus either `bias` (one value per row, or null) or what c held.
 struct MatMulArgs {
@@ -47,6 +54,13 @@ void Multiply(const float* a, const float* b, int rows, int count, float* produc
 void AddRowSums(const float* tile, int rows, int count, float* sums);
 // Replaces `target` with `factor` * (output - target), and returns the sum of the squared differences.
 float ScaledDifference(const float* output, int rows, int count, float factor, float* target);
+
+// Of some coordinates, after clamping them to 0 to 1 as a grid does.
+struct Extent {
+  float low = 1;
+  float high = 0;
+};
+Extent RowExtent(const float* row, int count);
 
 // Interpolates one level at the points of the tile `coordinates`, and writes level.features rows.
 void GatherLevel(const Grid& grid, const GridLevel& level, const float* coordinates, int count, float* features);

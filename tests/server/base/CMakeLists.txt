@@ -1,0 +1,1 @@
+inr_test(base SOURCES compute_pool_test.cc LIBRARIES inr_base)

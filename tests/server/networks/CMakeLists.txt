@@ -1,0 +1,1 @@
+inr_test(networks SOURCES chain_test.cc LIBRARIES inr_networks hwy::hwy)

@@ -1,0 +1,193 @@
+// The fused Chain in float32 against plain LibTorch in float64.
+#include "server/networks/chain.h"
+
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+
+#include "server/encodings/grid.h"
+#include "tests/support/instruction_sets.h"
+#include "tests/support/tensor_testing.h"
+
+namespace inr {
+namespace {
+
+using Kind = kernels::Activation::Kind;
+
+struct LayerSpec {
+  int outputs;
+  kernels::Activation activation;
+  bool bias = true;
+  bool gate = false;
+};
+
+// A chain with its input. Leaves() are the tensors that get gradients.
+struct Problem {
+  Chain chain;
+  at::Tensor input;
+
+  std::vector<at::Tensor*> Leaves() {
+    std::vector<at::Tensor*> leaves = {&input};
+    if (chain.grid) {
+      leaves.clear();
+      for (at::Tensor& table : chain.grid->tables) leaves.push_back(&table);
+    }
+    for (Layer& layer : chain.layers) leaves.insert(leaves.end(), {&layer.weight, &layer.bias, &layer.gate});
+    std::erase_if(leaves, [](const at::Tensor* tensor) { return !tensor->defined(); });
+    return leaves;
+  }
+
+  Problem CopyAs(at::ScalarType type) const {
+    Problem copy = *this;
+    copy.input = input.to(type);
+    for (at::Tensor* leaf : copy.Leaves()) *leaf = leaf->detach().to(type).clone().set_requires_grad(true);
+    return copy;
+  }
+};
+
+v1::GridOptions Pyramid(v1::GridOptions::Interpolation interpolation, int features, int64_t table_size) {
+  v1::GridOptions options;
+  options.set_levels(4);
+  options.set_features(features);
+  options.set_finest_features(5 - features);
+  options.set_finest_resolution(23);
+  options.set_growth(2.4);  // Down to grids narrower than their taps.
+  options.set_table_size(table_size);
+  options.set_interpolation(interpolation);
+  return options;
+}
+
+class ChainTest : public OnEachInstructionSet {
+ protected:
+  Problem Make(int64_t points, int inputs, const std::vector<LayerSpec>& layers,
+               const v1::GridOptions* grid = nullptr) {
+    Problem problem{.input = random_.Uniform({points, inputs}, -0.1, 1.1)};
+    if (grid != nullptr) {
+      std::vector<int64_t> size = {10, 7, 4, 3};
+      size.resize(inputs);
+      GridTables& tables = problem.chain.grid.emplace(GridLayout(*grid, {size, 1}));
+      for (const kernels::GridLevel& level : tables.layout.levels)
+        tables.tables.push_back(random_.Uniform({level.entries, level.features}, -1, 1));
+      inputs = tables.layout.outputs();
+    }
+    for (const LayerSpec& spec : layers) {
+      const double bound = 1.5 / std::sqrt(inputs);
+      problem.chain.layers.push_back({random_.Uniform({spec.outputs, inputs}, -bound, bound),
+                                      spec.bias ? random_.Uniform({spec.outputs}, -0.3, 0.3) : at::Tensor(),
+                                      spec.activation,
+                                      spec.gate ? random_.Uniform({points, spec.outputs}, -1, 1) : at::Tensor()});
+      inputs = spec.outputs;
+    }
+    return problem;
+  }
+
+  // Compares values, gradients through autograd, and gradients through the shortcut.
+  void ExpectAgreement(const Problem& problem) {
+    Problem plain = problem.CopyAs(at::kDouble), fused = problem.CopyAs(at::kFloat),
+            shortcut = problem.CopyAs(at::kFloat);
+    const at::Tensor expected = RunChain(plain.chain, plain.input, TestBackend(Form::kPlain));
+    const at::Tensor actual = RunChain(fused.chain, fused.input, TestBackend(Form::kFused));
+    ASSERT_TRUE(Close(actual, expected, 2e-5));
+
+    const at::Tensor target = random_.Uniform(expected.sizes(), -1, 1);
+    const at::Tensor loss = (expected - target).square().sum() * 0.25;
+    loss.backward();
+    ((actual - target).square().sum() * 0.25).backward();
+    EXPECT_NEAR(
+        BackpropagateSquaredError(shortcut.chain, shortcut.input, target, 0.25, TestBackend(Form::kFused).compute),
+        loss.item<double>(), 1e-5 * loss.item<double>());
+    for (size_t i = 0; i < plain.Leaves().size(); ++i) {
+      const at::Tensor& gradient = plain.Leaves()[i]->grad();
+      EXPECT_TRUE(Close(fused.Leaves()[i]->grad(), gradient, 5e-5)) << "leaf " << i;
+      if (shortcut.Leaves()[i] != &shortcut.input) {
+        EXPECT_TRUE(Close(shortcut.Leaves()[i]->grad(), gradient, 5e-5)) << "shortcut, leaf " << i;
+      }
+    }
+  }
+
+  RandomTensors random_;
+};
+INR_ON_EACH_INSTRUCTION_SET(ChainTest);
+
+TEST_P(ChainTest, GridsAgree) {
+  for (const auto interpolation : {v1::GridOptions::LINEAR, v1::GridOptions::B_SPLINE, v1::GridOptions::O_MOMS}) {
+    for (int dimensions = 1; dimensions <= kernels::kMaxGridDimensions; ++dimensions) {
+      for (const int table_size : {0, 61}) {
+        SCOPED_TRACE(absl::StrCat("interpolation ", interpolation, ", ", dimensions, " axes, table ", table_size));
+        const v1::GridOptions grid = Pyramid(interpolation, table_size == 0 ? 1 : 2, table_size);
+        ExpectAgreement(Make(301, dimensions, {}, &grid));
+      }
+    }
+  }
+}
+
+TEST_P(ChainTest, ActivationsAgree) {
+  for (const kernels::Activation activation : std::vector<kernels::Activation>{
+           {Kind::kIdentity}, {Kind::kRelu}, {Kind::kSigmoid}, {Kind::kSine, 3}, {Kind::kComplexGabor, 2, 0.7}}) {
+    SCOPED_TRACE(static_cast<int>(activation.kind));
+    ExpectAgreement(Make(150, 2, {{38, activation}, {70, activation, false, true}, {6, activation, true, true}}));
+  }
+}
+
+TEST_P(ChainTest, EveryWidthAndCountAgrees) {
+  for (int width = 1; width <= 35; ++width) {
+    SCOPED_TRACE(width);
+    ExpectAgreement(Make(width * 7 - 6, width, {{36 - width, {Kind::kSine, 1}}, {width, {}}}));
+  }
+}
+
+TEST_P(ChainTest, SeveralPassesAgree) {
+  const v1::GridOptions grid = Pyramid(v1::GridOptions::LINEAR, 3, 0);
+  ExpectAgreement(Make(70'001, 2, {{8, {Kind::kSine, 1}}, {3, {}}}, &grid));
+}
+
+TEST_P(ChainTest, NoPointsGiveNoGradient) {
+  const v1::GridOptions grid = Pyramid(v1::GridOptions::O_MOMS, 2, 0);
+  ExpectAgreement(Make(0, 2, {{3, {}}}, &grid));
+}
+
+TEST_P(ChainTest, ShortcutReachesParametersBehindComputedWeights) {
+  Problem direct = Make(40, 3, {{5, {Kind::kSine, 2}}, {2, {}}}).CopyAs(at::kFloat);
+  Problem computed = direct.CopyAs(at::kFloat);
+  const at::Tensor halves = (direct.chain.layers[0].weight / 2).t().contiguous().detach().set_requires_grad(true);
+  computed.chain.layers[0].weight = (halves * 2).t();
+  const at::Tensor target = random_.Uniform({40, 2}, -1, 1);
+  for (const Problem& problem : {direct, computed})
+    BackpropagateSquaredError(problem.chain, problem.input, target, 1, TestBackend(Form::kFused).compute);
+  EXPECT_TRUE(Close(halves.grad().t(), direct.chain.layers[0].weight.grad() * 2, 1e-6));
+}
+
+TEST_P(ChainTest, GradientsAreTheSameBitsOnAnyNumberOfThreads) {
+  for (const bool in_row_order : {false, true}) {
+    const v1::GridOptions grid = Pyramid(v1::GridOptions::O_MOMS, 3, 200);
+    Problem problem = Make(60'000, 2, {{16, {Kind::kRelu}}, {3, {}}}, &grid);
+    if (in_row_order) problem.input = problem.input.index_select(0, problem.input.select(1, 1).argsort());
+    const at::Tensor target = random_.Uniform({60'000, 3}, -1, 1);
+    std::vector<Problem> runs;
+    for (const int threads : {1, 2, 13}) {
+      ComputePool pool(threads);
+      Problem& run = runs.emplace_back(problem.CopyAs(at::kFloat));
+      BackpropagateSquaredError(run.chain, run.input, target, 1, {&pool, ComputePool::Priority::kTraining});
+      for (size_t i = 0; i < run.Leaves().size(); ++i) {
+        EXPECT_TRUE(run.Leaves()[i]->grad().equal(runs[0].Leaves()[i]->grad())) << threads << " threads, leaf " << i;
+      }
+    }
+  }
+}
+
+TEST(PlainChainTest, HasSecondDerivatives) {
+  // A B-spline through the squares of its vertices' positions is x^2 plus a constant.
+  v1::GridOptions options = Pyramid(v1::GridOptions::B_SPLINE, 4, 0);
+  options.set_levels(1);
+  const at::Tensor centres = (at::empty({23, 1}, at::kDouble).fill_(1).cumsum(0) - 0.5) / 23;
+  const Chain chain{.grid = GridTables{GridLayout(options, {{23}, 1}), {centres.square()}}};
+  const at::Tensor x = RandomTensors().Uniform({9, 1}, 0.2, 0.8).to(at::kDouble).set_requires_grad(true);
+  RunChain(chain, x, TestBackend(Form::kPlain)).sum().backward({}, /*retain_graph=*/true, /*create_graph=*/true);
+  const at::Tensor slope = std::exchange(x.mutable_grad(), {});
+  EXPECT_TRUE(Close(slope, 2 * x, 1e-12));
+  slope.sum().backward();
+  EXPECT_TRUE(Close(x.grad(), x * 0 + 2, 1e-10));
+}
+
+}  // namespace
+}  // namespace inr

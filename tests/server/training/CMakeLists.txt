@@ -1,0 +1,1 @@
+inr_test(training SOURCES extension_test.cc fit_test.cc plan_test.cc LIBRARIES inr_training inr_render inr_tasks)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+
+#include "ATen/CPUGeneratorImpl.h"
+#include "ATen/TensorOperators.h"
+#include "ATen/core/Tensor.h"
+#include "ATen/ops/empty.h"
+#include "gtest/gtest.h"
+
+#include "server/tensors/backend.h"
+
+namespace inr {
+
+// Seeded float32 tensors.
+class RandomTensors {
+ public:
+  at::Tensor Uniform(at::IntArrayRef shape, double low, double high) {
+    return at::empty(shape).uniform_(low, high, generator_);
+  }
+
+ private:
+  at::Generator generator_ = at::detail::createCPUGenerator(7);
+};
+
+inline Backend TestBackend(Form form) {
+  static ComputePool pool(2);
+  return {form, {&pool, ComputePool::Priority::kTraining}};
+}
+
+// Whether no element differs by more than `tolerance` times the largest expected magnitude.
+inline testing::AssertionResult Close(const at::Tensor& actual, const at::Tensor& expected, double tolerance) {
+  if (!actual.defined() || actual.sizes() != expected.sizes())
+    return testing::AssertionFailure() << "the shapes differ";
+  if (expected.numel() == 0) return testing::AssertionSuccess();
+  const auto error = (actual.to(at::kDouble) - expected).abs().max().item<double>();
+  const auto largest = expected.abs().max().item<double>();
+  if (error <= tolerance * largest) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "off by " << error << " in values up to " << largest;
+}
+
+}  // namespace inr
