@@ -1,4 +1,6 @@
 // The `inr` command. docs/cli.md is its manual.
+#include <malloc.h>
+
 #include <cstdlib>
 #include <exception>
 #include <iostream>
@@ -48,6 +50,8 @@ constexpr int kInterrupted = 130;
 }  // namespace inr::cli
 
 int main(int argc, char** argv) {
+  // Otherwise the buffers of a large download go back to the kernel and are cleared again for every message.
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);  // NOLINT(concurrency-mt-unsafe): no thread has started.
   try {
     inr::cli::Run(argc, argv);
   } catch (const std::exception& error) {

@@ -40,10 +40,11 @@ void WritePoints(Stream& stream, const v1::Source& source, const v1::Tensor& poi
   stream.WritesDone();
 }
 
-absl::Status AppendRows(const v1::Tensor& rows, v1::Tensor& all) {
+absl::Status AppendRows(const v1::Tensor& rows, int64_t total_rows, v1::Tensor& all) {
   if (rows.shape().empty()) return absl::InternalError("the server's answer has no shape");
   if (all.shape().empty()) {
     all = rows;
+    all.mutable_data()->reserve(rows.data().size() / std::max<int64_t>(1, rows.shape(0)) * total_rows);
   } else {
     all.set_shape(0, all.shape(0) + rows.shape(0));
     all.mutable_data()->append(rows.data());
@@ -57,7 +58,7 @@ absl::StatusOr<v1::Tensor> StreamQuery(Queries& stub, Call& call, const v1::Sour
   v1::Tensor values;
   std::jthread writer([&] { WritePoints(*stream, source, points); });
   absl::Status status = call.ReadUntilEnd<v1::QueryResponse>(
-      *stream, [&](const v1::QueryResponse& response) { return AppendRows(response.values(), values); });
+      *stream, [&](const v1::QueryResponse& response) { return AppendRows(response.values(), points.shape(0), values); });
   writer.join();
   status.Update(call.Outcome(stream->Finish()));
   INR_RETURN_IF_ERROR(status);

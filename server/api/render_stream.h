@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdint>
 #include <span>
@@ -19,7 +18,6 @@
 #include "server/formats/picture.h"
 #include "server/serving/model.h"
 #include "server/serving/render_plan.h"
-#include "server/worker/background_task.h"
 
 namespace inr {
 
@@ -41,19 +39,16 @@ struct CheckedView {
 
 absl::StatusOr<CheckedView> CheckView(const v1::View& view, const v1::Domain& domain);
 
-// Renders each band straight into one of two messages, while the other is being sent.
+// Renders each band straight into a message. The socket's buffer overlaps sending it with rendering the next.
 template <typename Response>
 absl::Status SendRawBands(const Model& model, const RenderPlan& plan, int64_t band_rows, Sender<Response> send) {
-  std::array<Response, 2> responses;
-  BackgroundTask sending;
-  for (int64_t row = 0;; row += band_rows) {
-    Response& response = responses[row / band_rows % 2];
+  Response response;
+  for (int64_t row = 0; row < plan.y.size; row += band_rows) {
     const int64_t rows = std::min(band_rows, plan.y.size - row);
     INR_RETURN_IF_ERROR(model.Render(plan, row, FloatsIn(*response.mutable_chunk(), rows * plan.row_values())));
-    INR_RETURN_IF_ERROR(sending.Wait());
-    if (row + rows == plan.y.size) return send(response);
-    sending.Start([&send, &response] { return send(response); });
+    INR_RETURN_IF_ERROR(send(response));
   }
+  return absl::OkStatus();
 }
 
 template <typename Response>

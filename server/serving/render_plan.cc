@@ -9,6 +9,9 @@
 namespace inr {
 namespace {
 
+// Large enough that the threads seldom wait for each other, and small enough for one message.
+constexpr int64_t kBandBytes = 3 << 20;
+
 absl::StatusOr<RenderPlan::Axis> PlanAxis(const v1::View& view, const v1::Domain& domain, int index) {
   const char* name = index == 0 ? "x" : "y";
   const auto samples = static_cast<double>(domain.size(index));
@@ -62,10 +65,10 @@ absl::StatusOr<RenderPlan> PlanRender(const v1::View& view, const v1::Domain& do
   }
 
   const int64_t row_bytes = plan.row_values() * sizeof(float);
-  plan.band_rows = std::max<int64_t>(1, limits::kChunkBytes / row_bytes);
+  plan.band_rows = std::max<int64_t>(1, kBandBytes / row_bytes);
   // The filter reaches three output rows past each end of a band, and those are evaluated for both bands.
   if (plan.y.shrinks())
-    plan.band_rows = std::max(plan.band_rows, std::min<int64_t>(48, 8 * limits::kChunkBytes / row_bytes));
+    plan.band_rows = std::max(plan.band_rows, std::min<int64_t>(48, 4 * kBandBytes / row_bytes));
   return plan;
 }
 
