@@ -57,8 +57,9 @@ absl::StatusOr<v1::Tensor> StreamQuery(Queries& stub, Call& call, const v1::Sour
   const auto stream = stub.StreamQuery(call.context());
   v1::Tensor values;
   std::jthread writer([&] { WritePoints(*stream, source, points); });
-  absl::Status status = call.ReadUntilEnd<v1::QueryResponse>(
-      *stream, [&](const v1::QueryResponse& response) { return AppendRows(response.values(), points.shape(0), values); });
+  absl::Status status = call.ReadUntilEnd<v1::QueryResponse>(*stream, [&](const v1::QueryResponse& response) {
+    return AppendRows(response.values(), points.shape(0), values);
+  });
   writer.join();
   status.Update(call.Outcome(stream->Finish()));
   INR_RETURN_IF_ERROR(status);

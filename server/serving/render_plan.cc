@@ -67,8 +67,7 @@ absl::StatusOr<RenderPlan> PlanRender(const v1::View& view, const v1::Domain& do
   const int64_t row_bytes = plan.row_values() * sizeof(float);
   plan.band_rows = std::max<int64_t>(1, kBandBytes / row_bytes);
   // The filter reaches three output rows past each end of a band, and those are evaluated for both bands.
-  if (plan.y.shrinks())
-    plan.band_rows = std::max(plan.band_rows, std::min<int64_t>(48, 4 * kBandBytes / row_bytes));
+  if (plan.y.shrinks()) plan.band_rows = std::max(plan.band_rows, std::min<int64_t>(48, 4 * kBandBytes / row_bytes));
   return plan;
 }
 

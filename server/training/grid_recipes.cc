@@ -39,6 +39,13 @@ int64_t DefaultBudget(const v1::Domain& domain) {
   return std::max<int64_t>(16384, std::llround(share * SaturatingProduct(domain.size()) * domain.channels()));
 }
 
+// How many of brightness, alpha and the two opponent colours are worth fitting at full resolution.
+int FinestComponents(const v1::Domain& domain, int64_t budget) {
+  const int64_t values = SaturatingProduct(domain.size()) * domain.channels();
+  const double share = values * 4 / 3 > kRoomyParameters ? 0 : static_cast<double>(budget) / values;
+  return 1 + (domain.has_alpha() ? 1 : 0) + (share > 0.15 ? 1 : 0) + (share > 0.3 ? 1 : 0);
+}
+
 }  // namespace
 
 void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
@@ -46,7 +53,6 @@ void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
   v1::MlpOptions& mlp = *options.mutable_network()->mutable_mlp();
   v1::TrainingOptions& training = *options.mutable_training();
   const int64_t pixels = SaturatingProduct(domain.size());
-  const int64_t values = pixels * domain.channels();
   // Pruning and 8-bit entries each hold a fit to about 55 dB.
   const bool exacting = options.target_psnr() > 50;
   const int64_t budget = options.has_max_parameters() ? options.max_parameters()
@@ -69,9 +75,7 @@ void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
   INR_DEFAULT(grid, table_size, 0);
   INR_DEFAULT(grid, interpolation, v1::GridOptions::O_MOMS);
   INR_DEFAULT(grid, features, domain.channels());
-  const bool fine_colour = budget > 0.26 * values && values * 4 / 3 <= kRoomyParameters;
-  INR_DEFAULT(grid, finest_features,
-              fine_colour ? grid.features() : std::min(grid.features(), domain.has_alpha() ? 2 : 1));
+  INR_DEFAULT(grid, finest_features, std::min(grid.features(), FinestComponents(domain, budget)));
   INR_DEFAULT(grid, levels, 4);
   if (!grid.has_finest_resolution()) {
     // Pruning costs a number for every 32 trained. The grids shrink until that is a quarter of the budget.

@@ -2,6 +2,7 @@
 //
 //     query_bench ADDRESS MODEL
 #include <algorithm>
+#include <ctime>
 #include <iostream>
 #include <map>
 #include <string>
@@ -13,6 +14,7 @@
 #include "absl/time/clock.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "grpcpp/create_channel.h"
+#include "grpcpp/server_builder.h"
 #include "inr/v1/query.grpc.pb.h"
 
 #include "client/cpp/client.h"
@@ -41,6 +43,8 @@ std::vector<double> MedianSeconds(int rounds, std::initializer_list<Work> works)
   return medians;
 }
 
+absl::Status Discard(std::string_view /*bytes*/) { return absl::OkStatus(); }
+
 v1::Tensor AsTensor(const std::vector<float>& points) {
   v1::Tensor tensor;
   tensor.add_shape(std::ssize(points) / 2);
@@ -48,6 +52,38 @@ v1::Tensor AsTensor(const std::vector<float>& points) {
   tensor.set_data(reinterpret_cast<const char*>(points.data()), points.size() * sizeof(float));
   return tensor;
 }
+
+// Streams the same message again and again, with nothing to compute.
+class BareStream final : public v1::QueryService::Service {
+ public:
+  BareStream(int64_t message_bytes, int64_t messages) : messages_(messages) {
+    response_.mutable_chunk()->resize(message_bytes);
+  }
+
+  grpc::Status Render(grpc::ServerContext* /*context*/, const v1::RenderRequest* /*request*/,
+                      grpc::ServerWriter<v1::RenderResponse>* writer) override {
+    for (int64_t i = 0; i < messages_; ++i) writer->Write(response_);
+    return grpc::Status::OK;
+  }
+
+  // The processor time of both ends together.
+  double CpuSeconds() {
+    int port = 0;
+    const auto server = grpc::ServerBuilder()
+                            .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
+                            .RegisterService(this)
+                            .BuildAndStart();
+    const client::Client client({.address = absl::StrCat("127.0.0.1:", port)});
+    constexpr int kRounds = 5;
+    const std::clock_t start = std::clock();
+    for (int round = 0; round < kRounds; ++round) ABSL_CHECK_OK(client.Render({}, {}, Discard));
+    return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / kRounds;
+  }
+
+ private:
+  int64_t messages_;
+  v1::RenderResponse response_;
+};
 
 class Bench {
  public:
@@ -94,13 +130,15 @@ class Bench {
     };
     const auto through_grpc = [&](v1::View::Format format) {
       view.set_format(format);
-      ABSL_CHECK_OK(client_.Render(source_, view, [](std::string_view) { return absl::OkStatus(); }));
+      ABSL_CHECK_OK(client_.Render(source_, view, Discard));
     };
     const auto seconds =
         MedianSeconds(9, {in_engine, [&] { through_grpc(v1::View::RAW); }, [&] { through_grpc(v1::View::JPEG); }});
     const auto pixels = static_cast<double>(plan.x.size * plan.y.size);
     figures_["engine_render_rate"] = pixels / seconds[0];
     figures_["grpc_render_rate"] = pixels / seconds[1];
+    const double transport = BareStream(band.size() * sizeof(float), plan.y.size / plan.band_rows).CpuSeconds();
+    figures_["shared_cores_limit_rate"] = pixels / (seconds[0] + transport / pool_.threads());
     figures_["grpc_jpeg_rate"] = pixels / seconds[2];
   }
 

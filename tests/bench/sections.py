@@ -140,6 +140,7 @@ def querying(bench: Bench) -> None:
         ("8x render, in the engine", "engine_render_rate", None),
         ("Scattered points, through gRPC", "grpc_scattered_rate", None),
         ("8x render as floats, through gRPC", "grpc_render_rate", None),
+        ("The engine plus a bare gRPC stream's processor time", "shared_cores_limit_rate", None),
         ("8x render as JPEG, through gRPC", "grpc_jpeg_rate", None),
     ):
         bench.report.row(label, peer_rate / 1e6 if peer_rate else "", *(rates[key] / 1e6 for rates in ours))
@@ -177,7 +178,7 @@ def peer_settings(bench: Bench) -> None:
     rates = (0.01, 0.02, 0.04)
     pixels = pictures.read(bench.inputs[0])
     bench.report.table("The peer's PSNR in dB after 10 s", "Batch", *(f"Rate {rate}" for rate in rates))
-    for batch_size in (4096, 8192, 16384, 32768, 65536):
+    for batch_size in (1024, 2048, 4096, 8192, 16384):
         bench.report.row(batch_size, *(peer.fit(pixels, 10, batch_size, rate)[1] for rate in rates))
 
 
