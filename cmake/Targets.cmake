@@ -6,6 +6,9 @@ function(inr_library name)
   target_link_libraries(inr_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 
+# Builds the tests of the engine's folders, which `ctest -L engine` runs.
+add_custom_target(engine_tests)
+
 # inr_test(NAME SOURCES file... LIBRARIES target...) adds the GoogleTest program NAME_test.
 function(inr_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
@@ -15,4 +18,9 @@ function(inr_test name)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   add_test(NAME ${name} COMMAND ${name}_test)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR}/tests ${CMAKE_CURRENT_SOURCE_DIR})
+  if(folder IN_LIST engine_folders)
+    add_dependencies(engine_tests ${name}_test)
+    set_tests_properties(${name} PROPERTIES LABELS engine)
+  endif()
 endfunction()

@@ -24,6 +24,9 @@ class ClangTidy:
         database = json.loads((build_dir / "compile_commands.json").read_text())
         self._commands: dict[Path, str] = {Path(entry["file"]): entry["command"] for entry in database}
 
+    def compiles(self, source: Path) -> bool:
+        return source in self._commands
+
     def check(self, sources: Iterable[Path]) -> bool:
         """Prints the findings, and returns whether there were none."""
         self._cache_dir.mkdir(parents=True, exist_ok=True)
@@ -41,7 +44,7 @@ class ClangTidy:
 
     def _check_one(self, source: Path) -> bool:
         name = source.relative_to(self._root)
-        if source not in self._commands:
+        if not self.compiles(source):
             print(f"{name}: no CMake target compiles this file", flush=True)
             return False
         passed = self._cache_dir / self.cache_key(source)

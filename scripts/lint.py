@@ -1,4 +1,4 @@
-"""Checks the project's C++, Protobuf and Python, or formats them. Run it as `./run lint` or `./run format`."""
+"""Checks the project's C++, CUDA, Protobuf and Python, or formats them. Run it as `./run lint` or `./run format`."""
 
 import argparse
 import os
@@ -12,6 +12,7 @@ from clang_tidy import ClangTidy
 # Not resolved, so that paths are spelt as they are in the compile commands.
 ROOT = Path(__file__).absolute().parents[1]
 SOURCE_FOLDERS = ("client", "proto", "scripts", "server", "tests")
+CXX_SUFFIXES = (".cc", ".h", ".cu", ".cuh")
 
 
 def find_sources(within: Sequence[Path], *suffixes: str) -> list[Path]:
@@ -41,10 +42,24 @@ def run_buf(within: Sequence[Path], *command: str) -> bool:
     return run_on([ROOT / "proto"] if find_sources(within, ".proto") else [], "buf", *command)
 
 
+def run_clang_tidy(sources: Sequence[Path], cache_dir: Path) -> bool:
+    """Checks each file as this build compiles it, or else as the build for the other kind of device does."""
+    build_dir = Path(os.environ["INR_BUILD_DIR"]).absolute()
+    clang_tidy = ClangTidy(ROOT, build_dir, cache_dir)
+    passed = clang_tidy.check(filter(clang_tidy.compiles, sources))
+    if others := [source for source in sources if not clang_tidy.compiles(source)]:
+        kind = "cpu" if os.environ["INR_CUDA"] == "ON" else "cuda"
+        other_dir = Path(f"{build_dir}-{kind}")
+        environment = os.environ | {"INR_BUILD_DIR": str(other_dir)}
+        subprocess.run([ROOT / "run", f"--{kind}", "build", "inr_generated_code"], env=environment, check=True)
+        passed &= ClangTidy(ROOT, other_dir, cache_dir).check(others)
+    return passed
+
+
 def format_sources(within: Sequence[Path]) -> list[bool]:
     python = find_sources(within, ".py")
     return [
-        run_on(find_sources(within, ".cc", ".h"), "clang-format", "-i"),
+        run_on(find_sources(within, *CXX_SUFFIXES), "clang-format", "-i"),
         run_buf(within, "format", "--write"),
         run_on(python, "ruff", "check", "--quiet", "--no-cache", "--select=I", "--fix"),
         run_on(python, "ruff", "format", "--quiet", "--no-cache"),
@@ -53,16 +68,15 @@ def format_sources(within: Sequence[Path]) -> list[bool]:
 
 def lint_sources(within: Sequence[Path]) -> list[bool]:
     cache_dir = Path(os.environ["INR_CACHE_DIR"])
-    clang_tidy = ClangTidy(ROOT, Path(os.environ["INR_BUILD_DIR"]).absolute(), cache_dir / "clang-tidy")
     python = find_sources(within, ".py")
     return [
-        run_on(find_sources(within, ".cc", ".h"), "clang-format", "--dry-run", "--Werror"),
+        run_on(find_sources(within, *CXX_SUFFIXES), "clang-format", "--dry-run", "--Werror"),
         run_buf(within, "lint"),
         run_buf(within, "format", "--diff", "--exit-code"),
         run_on(python, "ruff", "check", "--quiet", "--no-cache"),
         run_on(python, "ruff", "format", "--quiet", "--no-cache", "--diff"),
         run_on(list(filter(needs_annotations, python)), "mypy", "--strict", f"--cache-dir={cache_dir / 'mypy'}"),
-        clang_tidy.check(find_sources(within, ".cc")),
+        run_clang_tidy(find_sources(within, ".cc"), cache_dir / "clang-tidy"),
     ]
 
 
