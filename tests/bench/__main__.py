@@ -1,4 +1,4 @@
-"""Measures the service beside compiled PyTorch and Lanczos, on the same cores. Exits with 1 if a target is missed."""
+"""Measures the service beside its peers, on the same cores or the same GPU. Exits with 1 if a target is missed."""
 
 import argparse
 import os
@@ -8,29 +8,55 @@ from pathlib import Path
 
 import torch
 
+from tests.bench.gpu_sections import GPU_SECTIONS, check_kernels
 from tests.bench.pictures import default_pictures
 from tests.bench.report import Report
 from tests.bench.sections import SECTIONS, Bench
 from tests.support.server import BIN_DIR, Server
 
 
-def main() -> int:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("pictures", nargs="*", type=Path, default=default_pictures(), help="8-bit colour photographs")
-    parser.add_argument("--only", action="append", choices=SECTIONS, help="run just this section; may be repeated")
+    parser.add_argument(
+        "--device",
+        choices=("cpu", "cuda"),
+        default="cuda" if torch.cuda.is_available() else "cpu",
+        help="whose sections to run (default: %(default)s); on the CPU, gpu_ sections are only rehearsed",
+    )
+    parser.add_argument(
+        "--only", action="append", choices=SECTIONS | GPU_SECTIONS, help="run just this section; may be repeated"
+    )
     arguments = parser.parse_args()
-    names = arguments.only or [name for name in SECTIONS if name != "peer_settings"]
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("--device cuda: PyTorch finds no GPU")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    on_gpu = arguments.device == "cuda"
+    names = arguments.only or [name for name in (GPU_SECTIONS if on_gpu else SECTIONS) if name != "peer_settings"]
 
     cores = len(os.sched_getaffinity(0))
     torch.set_num_threads(cores)
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{cores} cores of {processor[1] if processor else 'an unnamed processor'}, PyTorch {torch.__version__}")
+    if on_gpu:
+        print(torch.cuda.get_device_name())
+    elif GPU_SECTIONS.keys() & names:
+        print("The gpu_ sections are rehearsed on the CPU at a tiny size. Their figures and verdicts mean nothing.")
     out = BIN_DIR.parent / "bench"
     out.mkdir(exist_ok=True)
     report = Report()
-    with Server() as server:
-        for name in names:
-            SECTIONS[name](Bench(server, arguments.pictures, out, report))
+    for sections, device in ((SECTIONS, "cpu"), (GPU_SECTIONS, arguments.device)):
+        if chosen := [sections[name] for name in names if name in sections]:
+            with Server("--device", device) as server:
+                bench = Bench(server, device, arguments.pictures, out, report)
+                for section in chosen:
+                    section(bench)
+                if sections is GPU_SECTIONS:
+                    check_kernels(bench)
     return 0 if report.summarize() else 1
 
 

@@ -23,13 +23,13 @@ QUERY_BATCH_SIZES = (16384, 65536, 262144)
 
 
 class HashGrid(nn.Module):
-    def __init__(self, finest: int) -> None:
+    def __init__(self, finest: int, levels: int = LEVELS, width: int = 32) -> None:
         super().__init__()
-        self.resolutions = [round(COARSEST * (finest / COARSEST) ** (i / (LEVELS - 1))) for i in range(LEVELS)]
+        self.resolutions = [round(COARSEST * (finest / COARSEST) ** (i / (levels - 1))) for i in range(levels)]
         sizes = [min(TABLE_SIZE, (resolution + 1) ** 2) for resolution in self.resolutions]
         self.tables = nn.ParameterList(torch.empty(size, FEATURES).uniform_(-1e-4, 1e-4) for size in sizes)
         self.network = nn.Sequential(
-            nn.Linear(LEVELS * FEATURES, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 3)
+            nn.Linear(levels * FEATURES, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 3)
         )
 
     def forward(self, points: Tensor) -> Tensor:
@@ -54,17 +54,23 @@ def pixel_centres(height: int, width: int) -> Tensor:
     return torch.cartesian_prod((torch.arange(height) + 0.5) / height, (torch.arange(width) + 0.5) / width).flip(1)
 
 
-def _loss(model: HashGrid, points: Tensor, colours: Tensor, chosen: Tensor) -> Tensor:
-    return (model(points[chosen]) - colours[chosen]).square().mean()
+def schedule(progress: float) -> float:
+    """The learning rate relative to its peak: a warm-up and a linear decay."""
+    return min(progress / 0.02, 1) * (1 - progress)
 
 
-_compiled_loss = torch.compile(_loss, dynamic=False)
+def loss(model: nn.Module, points: Tensor, colours: Tensor, chosen: Tensor) -> Tensor:
+    values: Tensor = model(points[chosen])
+    return (values - colours[chosen]).square().mean()
+
+
+_compiled_loss = torch.compile(loss, dynamic=False)
 
 
 def fit(
     pixels: Pixels, seconds: float, batch_size: int = BATCH_SIZE, learning_rate: float = LEARNING_RATE
 ) -> tuple[HashGrid, float]:
-    """Trains for `seconds` with a warm-up and a linear decay. Returns the model and its PSNR on the pixel grid."""
+    """Trains for `seconds`. Returns the model and its PSNR on the pixel grid."""
     height, width, _ = pixels.shape
     points, colours = pixel_centres(height, width), torch.from_numpy(pixels).reshape(-1, 3)
     torch.manual_seed(0)
@@ -78,7 +84,7 @@ def fit(
     backpropagate()  # Compiles.
     start = time.perf_counter()
     while (progress := (time.perf_counter() - start) / seconds) < 1:
-        optimizer.param_groups[0]["lr"] = learning_rate * min(progress / 0.02, 1) * (1 - progress)
+        optimizer.param_groups[0]["lr"] = learning_rate * schedule(progress)
         backpropagate()
         optimizer.step()
     with torch.no_grad():
@@ -91,7 +97,7 @@ def query_rate(model: HashGrid, points: Tensor) -> float:
 
     def rate(batch_size: int) -> float:
         start = time.perf_counter()
-        for batch in points.split(batch_size):
+        for batch in torch.split(points, batch_size):
             compiled(batch)
         return len(points) / (time.perf_counter() - start)
 

@@ -1,4 +1,4 @@
-"""The measurements. Ours all go through the `inr` command and a real server, except the engine's own rates."""
+"""The CPU's measurements. Ours all go through the `inr` command and a real server, except the engine's own rates."""
 
 import json
 import re
@@ -32,6 +32,7 @@ class Fitted:
 @dataclass
 class Bench:
     server: Server
+    device: str  # The server's.
     inputs: list[Path]
     out: Path
     report: Report
@@ -49,6 +50,12 @@ class Bench:
         return Fitted(
             self.render(1), wall_seconds, job["trainSeconds"], int(model["parameterCount"]), int(model["sizeBytes"])
         )
+
+    def query_figures(self) -> dict[str, float]:
+        """What query_bench measures of the latest fit."""
+        command = [str(BIN_DIR / "query_bench"), self.server.address, MODEL, self.device]
+        figures: dict[str, float] = json.loads(subprocess.check_output(command))
+        return figures
 
 
 def fitting(bench: Bench) -> None:
@@ -129,8 +136,7 @@ def querying(bench: Bench) -> None:
     ours = []
     for options in (("--time", "1s", "--max-parameters", PARAMETERS), ()):
         bench.fit(path, *options)
-        command = [str(BIN_DIR / "query_bench"), bench.server.address, MODEL]
-        ours.append(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
+        ours.append(bench.query_figures())
 
     columns = ("Peer", f"{PARAMETERS:,} parameters", "No options")
     bench.report.table(f"Millions of points a second, on {path.stem}", "", *columns)
@@ -145,9 +151,8 @@ def querying(bench: Bench) -> None:
     ):
         bench.report.row(label, peer_rate / 1e6 if peer_rate else "", *(rates[key] / 1e6 for rates in ours))
     small = ours[0]
-    print(
-        f"\nOne point takes {small['one_point_seconds'] * 1e6:.0f} µs, a health check {small['health_seconds'] * 1e6:.0f} µs."
-    )
+    one_point, health = small["one_point_seconds"], small["health_seconds"]
+    print(f"\nOne point takes {one_point * 1e6:.0f} µs, a health check {health * 1e6:.0f} µs.")
     ratios = [small[f"engine_{kind}_rate"] / rate for kind, rate in theirs.items()]
     bench.report.at_least("times the peer's query rate", ratios, 2)
     kept = [rates["grpc_render_rate"] / rates["engine_render_rate"] for rates in ours]
@@ -160,7 +165,7 @@ def large(bench: Bench) -> None:
     path = bench.out / "large.jpg"
     pictures.write_mosaic(bench.inputs, 6000, 4000, path)
     bench.report.table("A 24-megapixel JPEG with no options", "Fit, s", "PSNR, dB", "Render to JPEG, s", "Peak GiB")
-    with Server() as server:
+    with Server("--device", bench.device) as server:
         start = time.perf_counter()
         job = server.json("fit", path, "--name", MODEL)
         fitted = time.perf_counter()
