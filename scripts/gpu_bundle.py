@@ -16,7 +16,9 @@ from pathlib import Path
 from tests.bench.pictures import default_pictures
 
 # The GPU host has its own. Its OpenMP runtime comes with PyTorch.
-HOSTS_PACKAGES = re.compile(r"libtorch|pytorch|python|cmake|ccache|mold|ninja|pytest|clang.*|.*_linux-64|.*openmp.*|libgomp")
+HOSTS_PACKAGES = re.compile(
+    r"libtorch|pytorch|python|cmake|ccache|mold|ninja|pytest|clang.*|.*_linux-64|.*openmp.*|libgomp"
+)
 # What the build needs but does not name. The libraries need a later C++ runtime than the host's compiler may have.
 UNNAMED = re.compile(r"(lib/[^/]+/)?include/.*|.*\.pc|bin/pkg-config\.bin|lib/libstdc\+\+\.so")
 # CMake packages insist on every library that they export, though the build links few.
