@@ -1,12 +1,12 @@
 #pragma once
 
 #include "server/api/intake.h"
-#include "server/base/compute_pool.h"
 #include "server/metrics/metrics.h"
 #include "server/queue/job_queue.h"
 #include "server/serving/model_cache.h"
 #include "server/storage/clock.h"
 #include "server/storage/store.h"
+#include "server/tensors/device.h"
 
 namespace inr {
 
@@ -16,7 +16,7 @@ struct ApiContext {
   JobQueue& queue;
   ModelCache& cache;
   Intake& intake;
-  ComputePool& pool;
+  const Device& device;
   Metrics& metrics;
   Clock clock;
 };

@@ -15,7 +15,7 @@ absl::StatusOr<DecodedPicture> Intake::Decode(const Caller& caller, std::string_
 
 absl::StatusOr<v1::Model> Intake::Describe(const Caller& caller, std::string_view field, std::string_view file) {
   INR_ASSIGN_OR_RETURN(const Slots::Slot slot, slots_.Await(caller));
-  const absl::StatusOr<std::shared_ptr<const Model>> model = Model::Load(file, pool_);
+  const absl::StatusOr<std::shared_ptr<const Model>> model = Model::Load(file, cpu_);
   INR_RETURN_IF_ERROR(Annotate(model.status(), field));
   INR_RETURN_IF_ERROR(Annotate(CheckFitsInRecord("the description", (*model)->description()), field));
   return (*model)->description();

@@ -16,14 +16,14 @@ namespace inr {
 // Opens the files that callers send, a few at a time, since each may take gigabytes. Thread-safe. Errors name `field`.
 class Intake {
  public:
-  explicit Intake(ComputePool& pool) : pool_(pool) {}
+  explicit Intake(ComputePool& pool) : cpu_(pool) {}
 
   absl::StatusOr<DecodedPicture> Decode(const Caller& caller, std::string_view field, std::string_view file);
   // Loads a model file to prove it sound, and returns its description.
   absl::StatusOr<v1::Model> Describe(const Caller& caller, std::string_view field, std::string_view file);
 
  private:
-  ComputePool& pool_;
+  Device cpu_;  // Checking a model needs no room on a GPU.
   Slots slots_{2, "files being opened"};
 };
 

@@ -24,7 +24,7 @@ ModelCache::Result ModelSource::Resolve(const Caller& caller, const v1::Source& 
 ModelCache::Result ModelSource::Stored(std::string_view name) {
   return context_.cache.Get(name, [&]() -> ModelCache::Result {
     INR_ASSIGN_OR_RETURN(const auto stored, context_.store.models.Open(name));
-    return Model::Load(stored.file->bytes(), context_.pool);
+    return Model::Load(stored.file->bytes(), context_.device);
   });
 }
 
@@ -50,7 +50,7 @@ ModelCache::Result ModelSource::Preview(const Caller& caller, const std::string&
     changed.Wait(Caller::kCheckInterval);
     INR_RETURN_IF_ERROR(caller.CheckActive());
     INR_ASSIGN_OR_RETURN(const std::unique_ptr<Blob> file, context_.queue.ReadPreview(id, ticket));
-    if (file != nullptr) return Model::Load(file->bytes(), context_.pool);
+    if (file != nullptr) return Model::Load(file->bytes(), context_.device);
   }
   return absl::UnavailableError(absl::StrCat("the worker of job ", Quoted(id), " has not sent its weights: try again"));
 }

@@ -1,5 +1,5 @@
 inr_library(base
-  SOURCES array.cc compute_pool.cc
+  SOURCES array.cc compute_pool.cc signal.cc
   PUBLIC inr_proto absl::check absl::function_ref absl::log absl::status absl::statusor absl::str_format absl::strings
          absl::synchronization absl::time)
 

@@ -11,6 +11,8 @@ inline constexpr int64_t kPictureSide = int64_t{1} << 16;
 inline constexpr int kChannels = 4;
 inline constexpr int64_t kTrainedParameters = int64_t{1} << 29;
 inline constexpr int64_t kBatchSize = int64_t{1} << 24;
+// Samples per step times the network's parameters.
+inline constexpr int64_t kStepProducts = int64_t{1} << 38;
 inline constexpr int64_t kRenderSide = int64_t{1} << 18;
 inline constexpr int64_t kRenderPixels = int64_t{1} << 32;
 // What a gRPC client or server with default settings can receive.

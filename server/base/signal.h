@@ -22,4 +22,10 @@ struct Signal {
   const Array& values() const { return arrays.find(kValues)->second; }
 };
 
+// The signal of a picture's values, with its domain measured from them.
+Signal PictureSignal(Array values, bool has_alpha);
+
+// What a field fits in place of `value`, for a domain with this knee.
+double Compress(double value, double knee);
+
 }  // namespace inr

@@ -47,31 +47,13 @@ absl::Status CheckPictureSize(int64_t width, int64_t height, int64_t channels) {
 absl::StatusOr<Signal> MakePictureSignal(Array values, bool has_alpha, std::string_view icc_profile) {
   INR_RETURN_IF_ERROR(CheckFinite(values));
   const int64_t channels = values.shape()[2];
-  Signal signal;
-  v1::Domain& domain = signal.domain;
-  domain.add_size(values.shape()[1]);
-  domain.add_size(values.shape()[0]);
-  domain.set_channels(channels);
-  domain.set_has_alpha(has_alpha);
-  domain.set_element_type(values.type());
-  values.Visit([&](auto elements) {
-    auto low = elements[0];
-    auto high = low;
-    for (const auto element : elements) {
-      low = std::min(low, element);
-      high = std::max(high, element);
-    }
-    const double full_scale = FullScale(values.type());
-    domain.set_min_value(low / full_scale);
-    domain.set_max_value(high / full_scale);
-  });
+  Signal signal = PictureSignal(std::move(values), has_alpha);
   if (ProfileMatches(icc_profile, channels)) {
     if (std::ssize(icc_profile) > kMaxProfileBytes) {
       return Invalid("the colour profile has ", icc_profile.size(), " bytes; the limit is ", kMaxProfileBytes);
     }
-    domain.set_icc_profile(icc_profile);
+    signal.domain.set_icc_profile(icc_profile);
   }
-  signal.arrays.emplace(Signal::kValues, std::move(values));
   return signal;
 }
 

@@ -1,4 +1,4 @@
-inr_library(server SOURCES address.cc server.cc PUBLIC inr_http inr_rpc)
+inr_library(server SOURCES address.cc server.cc PUBLIC inr_http inr_rpc PRIVATE inr_devices)
 
 add_executable(inrd main.cc)
 target_compile_definitions(inrd PRIVATE INR_VERSION="${PROJECT_VERSION}")

@@ -42,16 +42,9 @@ void DefineFlags(CLI::App& app, Flags& flags) {
   define("--listen", "INR_LISTEN", "HOST:PORT", flags.listen, "The address for gRPC; port 0 picks a free one");
   define("--http-listen", "INR_HTTP_LISTEN", "HOST:PORT", flags.http_listen, "The address for /metrics and /healthz");
   define("--threads", "INR_THREADS", "N", flags.threads, "Threads for training and queries");
-  define("--device", "INR_DEVICE", "auto|cpu", flags.device, "What to compute on");
+  define("--device", "INR_DEVICE", "auto|cpu|cuda[:N]", flags.device,
+         "What to compute on; auto takes a GPU if there is one");
   define("--model-cache", "INR_MODEL_CACHE", "SIZE", flags.model_cache, "Memory for loaded models, such as 512MiB");
-}
-
-absl::Status CheckDevice(const std::string& device) {
-  if (device == "auto" || device == "cpu") return absl::OkStatus();
-  if (device == "cuda" || device.starts_with("cuda:")) {
-    return Invalid("--device ", Quoted(device), ": this build has no CUDA support; use auto or cpu");
-  }
-  return Invalid("--device ", Quoted(device), " must be auto or cpu");
 }
 
 absl::StatusOr<Address> ParseAddress(std::string_view flag, std::string_view text) {
@@ -75,14 +68,13 @@ absl::StatusOr<int64_t> ParseSize(std::string_view flag, const std::string& text
 
 absl::StatusOr<Server::Options> ToOptions(const Flags& flags) {
   constexpr int kMaxThreads = 1024;
-  Server::Options options{.data_dir = flags.data_dir};
+  Server::Options options{.data_dir = flags.data_dir, .device = flags.device};
   if (flags.data_dir.empty()) return Invalid("--data-dir is empty");
   INR_ASSIGN_OR_RETURN(options.listen, ParseAddress("--listen", flags.listen));
   INR_ASSIGN_OR_RETURN(options.http_listen, ParseAddress("--http-listen", flags.http_listen));
   if (!absl::SimpleAtoi(flags.threads, &options.threads) || options.threads < 1 || options.threads > kMaxThreads) {
     return Invalid("--threads ", Quoted(flags.threads), " must be an integer from 1 to ", kMaxThreads);
   }
-  INR_RETURN_IF_ERROR(CheckDevice(flags.device));
   INR_ASSIGN_OR_RETURN(options.model_cache_bytes, ParseSize("--model-cache", flags.model_cache));
   return options;
 }

@@ -6,6 +6,7 @@
 #include "absl/log/absl_log.h"
 
 #include "server/base/status.h"
+#include "server/devices/open.h"
 #include "server/worker/worker.h"
 
 namespace inr {
@@ -22,10 +23,13 @@ void WarnOfFailure(std::string_view activity, const absl::Status& status) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
+  auto pool = std::make_unique<ComputePool>(options.threads);
+  absl::StatusOr<std::unique_ptr<Device>> device = OpenDevice(options.device, *pool);
+  INR_RETURN_IF_ERROR(Annotate(device.status(), absl::StrCat("--device ", Quoted(options.device))));
   const std::string folder_flag = absl::StrCat("--data-dir ", Quoted(options.data_dir.native()));
   absl::StatusOr<std::unique_ptr<DataFolder>> folder = DataFolder::Open(options.data_dir);
   INR_RETURN_IF_ERROR(Annotate(folder.status(), folder_flag));
-  std::unique_ptr<Server> server(new Server(options, *std::move(folder)));
+  std::unique_ptr<Server> server(new Server(options, *std::move(folder), std::move(pool), *std::move(device)));
   // Holding the folder's lock proves that whoever ran these jobs is dead.
   INR_RETURN_IF_ERROR(Annotate(server->queue_.RevokeAllLeases(), folder_flag));
   INR_RETURN_IF_ERROR(server->Listen());
@@ -34,15 +38,17 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
   return server;
 }
 
-Server::Server(Options options, std::unique_ptr<DataFolder> folder)
+Server::Server(Options options, std::unique_ptr<DataFolder> folder, std::unique_ptr<ComputePool> pool,
+               std::unique_ptr<Device> device)
     : options_(std::move(options)),
       folder_(std::move(folder)),
       store_(folder_->store()),
-      pool_(options_.threads),
+      pool_(std::move(pool)),
+      device_(std::move(device)),
       queue_(store_, options_.clock),
       cache_(options_.model_cache_bytes),
-      intake_(pool_),
-      api_context_{store_, queue_, cache_, intake_, pool_, metrics_, options_.clock} {}
+      intake_(*pool_),
+      api_context_{store_, queue_, cache_, intake_, *device_, metrics_, options_.clock} {}
 
 Server::~Server() {
   serving_ = false;
@@ -70,8 +76,9 @@ absl::Status Server::Listen() {
 
 void Server::StartBackgroundWork() {
   worker_ = std::jthread([this](const std::stop_token& stop) {
-    RunWorker({.queue = queue_, .blobs = store_.blobs, .pool = pool_, .metrics = metrics_, .clock = options_.clock},
-              stop);
+    RunWorker(
+        {.queue = queue_, .blobs = store_.blobs, .device = *device_, .metrics = metrics_, .clock = options_.clock},
+        stop);
   });
   tidying_.emplace(kTidyInterval, [this] { WarnOfFailure("deleting what has expired", Tidy()); });
   sweeping_.emplace(kSweepInterval, [this] { WarnOfFailure("sweeping unused files", store_.blobs.SweepOrphans()); })
@@ -95,7 +102,8 @@ absl::StatusOr<std::string> Server::ScrapeMetrics() {
                           .cache_hits = cache.hits,
                           .cache_misses = cache.misses,
                           .cache_models = cache.models,
-                          .cache_bytes = cache.bytes});
+                          .cache_bytes = cache.bytes},
+                         *device_);
 }
 
 }  // namespace inr

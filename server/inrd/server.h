@@ -29,6 +29,7 @@ class Server {
     std::filesystem::path data_dir;
     Address listen;
     Address http_listen;
+    std::string device = "auto";
     int threads = AvailableCores();
     int64_t model_cache_bytes = int64_t{1} << 30;
     Clock clock = absl::Now;
@@ -46,7 +47,8 @@ class Server {
   absl::Status Tidy();
 
  private:
-  Server(Options options, std::unique_ptr<DataFolder> folder);
+  Server(Options options, std::unique_ptr<DataFolder> folder, std::unique_ptr<ComputePool> pool,
+         std::unique_ptr<Device> device);
 
   absl::Status Listen();
   void StartBackgroundWork();
@@ -55,7 +57,8 @@ class Server {
   const Options options_;
   const std::unique_ptr<DataFolder> folder_;
   Store& store_;
-  ComputePool pool_;
+  const std::unique_ptr<ComputePool> pool_;
+  const std::unique_ptr<Device> device_;
   Metrics metrics_;
   JobQueue queue_;
   ModelCache cache_;

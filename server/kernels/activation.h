@@ -10,6 +10,9 @@ struct Activation {
   Kind kind = Kind::kIdentity;
   float omega = 0;  // Frequency.
   float scale = 0;  // Inverse width of an envelope.
+
+  // How many units it maps at a time.
+  constexpr int arity() const { return kind == Kind::kComplexGabor ? 2 : 1; }
 };
 
 }  // namespace inr::kernels

@@ -4,23 +4,31 @@
 
 namespace inr::kernels {
 
-// One step of Adam (Kingma and Ba 2015), followed by what pruning needs while the value is in a register.
+// One step of Adam (Kingma and Ba 2015), followed by what pruning needs while the value is in a register. As it is
+// constructed, it changes nothing.
 struct AdamStep {
-  float rate;
-  float beta1;
-  float beta2;
-  float epsilon;
-  int64_t step;  // From 1.
+  // With the bias correction folded in, as at the end of the paper's section 2.
+  float rate = 0;
+  float epsilon = 1;
+  float beta1 = 1;
+  float beta2 = 1;
 
   // Each value then moves this far towards zero, but not past it.
   float shrinkage = 0;
-  // A value then smaller than this becomes zero.
-  float threshold = 0;
-  // Whether a value that was zero stays so.
-  bool keep_zeros = false;
+  // If it is pruned, a value becomes zero unless its magnitude times `importance` exceeds the threshold.
+  float importance = 1;
+  bool pruned = false;
+  // Whether that test is of the value before the step, so that a zero stays one.
+  bool zeros_fixed = false;
 };
 
-// Updates `count` values and their moments on the calling thread, and clears their gradients.
-void Adam(const AdamStep& step, int64_t count, float* value, float* gradient, float* mean, float* mean_square);
+struct AdamUpdate {
+  const AdamStep* step;
+  int64_t count;
+  float* value;
+  float* gradient;
+  float* mean;
+  float* mean_square;
+};
 
 }  // namespace inr::kernels

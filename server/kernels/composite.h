@@ -3,8 +3,6 @@
 
 #include <cstdint>
 
-#include "server/base/compute_pool.h"
-
 namespace inr::kernels {
 
 struct RayBatch {
@@ -14,12 +12,5 @@ struct RayBatch {
   const float* depth;    // Per sample: density times length.
   const float* values;   // samples x channels.
 };
-
-// Writes rays x channels.
-void CompositeForward(const RayBatch& batch, float* blended, Compute compute);
-
-// Writes the gradients of `depth` and `values`.
-void CompositeBackward(const RayBatch& batch, const float* blended_gradient, float* depth_gradient,
-                       float* values_gradient, Compute compute);
 
 }  // namespace inr::kernels

@@ -32,7 +32,7 @@ struct GridLevel {
   float* gradient = nullptr;
 
   // How many places a hashed row can start at.
-  uint32_t row_starts() const { return static_cast<uint32_t>(entries - row_length + 1); }
+  constexpr uint32_t row_starts() const { return static_cast<uint32_t>(entries - row_length + 1); }
 };
 
 struct Grid {

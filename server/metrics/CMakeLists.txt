@@ -1,1 +1,1 @@
-inr_library(metrics SOURCES metrics.cc PUBLIC inr_base prometheus-cpp::core)
+inr_library(metrics SOURCES metrics.cc PUBLIC inr_kernels prometheus-cpp::core)

@@ -21,7 +21,7 @@ prometheus::Family<Type>& Define(prometheus::Registry& registry, const std::stri
   return prometheus::detail::Builder<Type>().Name(name).Help(help).Register(registry);
 }
 
-void RaiseTo(Counter& counter, int64_t total) { counter.Increment(std::max(0.0, total - counter.Value())); }
+void RaiseTo(Counter& counter, double total) { counter.Increment(std::max(0.0, total - counter.Value())); }
 
 }  // namespace
 
@@ -41,7 +41,13 @@ Metrics::Metrics()
       cache_hits_(Define<Counter>(registry_, "inr_model_cache_hits_total", "Uses of a cached model.").Add({})),
       cache_misses_(Define<Counter>(registry_, "inr_model_cache_misses_total", "Attempts to load a model.").Add({})),
       cache_models_(Define<Gauge>(registry_, "inr_model_cache_models", "Models in the cache.").Add({})),
-      cache_bytes_(Define<Gauge>(registry_, "inr_model_cache_bytes", "The memory of the cached models.").Add({})) {}
+      cache_bytes_(Define<Gauge>(registry_, "inr_model_cache_bytes", "The memory of the cached models.").Add({})),
+      kernel_fallbacks_(Define<Gauge>(registry_, "inr_kernel_fallbacks",
+                                      "1 if an operation failed its start-up check, and runs in LibTorch.")),
+      gpu_memory_bytes_(Define<Gauge>(registry_, "inr_gpu_memory_bytes",
+                                      "The GPU's memory: total, used by all processes, and allocated to our tensors.")),
+      gpu_busy_seconds_(
+          Define<Counter>(registry_, "inr_gpu_busy_seconds_total", "Time spent with work for the GPU, by kind.")) {}
 
 Metrics::Method::Method(Metrics& metrics, std::string_view name) : metrics_(metrics), name_(name) {
   SeriesFor(absl::StatusCode::kOk);  // A rate needs the zero before the first call.
@@ -69,7 +75,7 @@ void Metrics::AddTrainingSamples(int64_t samples) { training_samples_.Increment(
 
 void Metrics::AddTrainingRate(int64_t samples_per_second) { training_rate_.Increment(samples_per_second); }
 
-std::string Metrics::Scrape(const Snapshot& snapshot) {
+std::string Metrics::Scrape(const Snapshot& snapshot, const Device& device) {
   const absl::MutexLock lock(scrape_mutex_);
   std::map<v1::Job::State, int64_t> jobs = snapshot.jobs_by_state;
   for (int number = v1::Job::QUEUED; number <= v1::Job::State_MAX; ++number) {
@@ -82,6 +88,17 @@ std::string Metrics::Scrape(const Snapshot& snapshot) {
   RaiseTo(cache_misses_, snapshot.cache_misses);
   cache_models_.Set(snapshot.cache_models);
   cache_bytes_.Set(snapshot.cache_bytes);
+  for (size_t i = 0; i < Device::kOperationNames.size(); ++i) {
+    kernel_fallbacks_.Add({{"operation", std::string(Device::kOperationNames[i])}})
+        .Set(device.trusts(static_cast<Device::Operation>(i)) ? 0 : 1);
+  }
+  if (const std::optional<Device::Usage> usage = device.usage()) {
+    gpu_memory_bytes_.Add({{"kind", "total"}}).Set(usage->total_bytes);
+    gpu_memory_bytes_.Add({{"kind", "used"}}).Set(usage->used_bytes);
+    gpu_memory_bytes_.Add({{"kind", "allocated"}}).Set(usage->allocated_bytes);
+    RaiseTo(gpu_busy_seconds_.Add({{"kind", "training"}}), usage->training_seconds);
+    RaiseTo(gpu_busy_seconds_.Add({{"kind", "query"}}), usage->query_seconds);
+  }
   return prometheus::TextSerializer().Serialize(registry_.Collect());
 }
 

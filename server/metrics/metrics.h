@@ -19,6 +19,8 @@
 #include "absl/time/time.h"
 #include "inr/v1/job.pb.h"
 
+#include "server/tensors/device.h"
+
 namespace inr {
 
 // Thread-safe.
@@ -64,7 +66,7 @@ class Metrics {
   void AddTrainingRate(int64_t samples_per_second);
 
   // All series, in Prometheus's text format.
-  std::string Scrape(const Snapshot& snapshot);
+  std::string Scrape(const Snapshot& snapshot, const Device& device);
 
  private:
   prometheus::Registry registry_;
@@ -80,6 +82,9 @@ class Metrics {
   prometheus::Counter& cache_misses_;
   prometheus::Gauge& cache_models_;
   prometheus::Gauge& cache_bytes_;
+  prometheus::Family<prometheus::Gauge>& kernel_fallbacks_;
+  prometheus::Family<prometheus::Gauge>& gpu_memory_bytes_;
+  prometheus::Family<prometheus::Counter>& gpu_busy_seconds_;
   absl::Mutex scrape_mutex_;
 };
 

@@ -3,7 +3,6 @@
 #include "ATen/ops/cat.h"
 #include "ATen/ops/empty.h"
 #include "ATen/ops/linear.h"
-#include "ATen/ops/zeros.h"
 
 #include "server/tensors/custom_gradient.h"
 #include "server/tensors/formulas.h"
@@ -35,31 +34,36 @@ at::Tensor RunPlain(const Chain& chain, const at::Tensor& input) {
   return x;
 }
 
-void CheckPoints(const Chain& chain, const at::Tensor& input) {
-  TORCH_CHECK(input.dim() == 2, "a chain takes N x inputs");
+// The chain for the backend's kernels, unless it is to run in the plain form.
+std::optional<KernelChain> Fuse(const Chain& chain, const at::Tensor& input, const Backend& backend) {
+  if (!backend.fuses(Device::Operation::kChain)) return std::nullopt;
+  TORCH_CHECK(input.dim() == 2 && input.device() == backend.memory(), "a chain takes N x inputs on its own device");
   for (const Layer& layer : chain.layers) {
     TORCH_CHECK(!layer.gate.defined() || layer.gate.size(0) == input.size(0), "a gate needs a row per point");
   }
+  KernelChain kernel(chain, input.size(1));
+  for (const at::Tensor& operand : kernel.operands()) {
+    TORCH_CHECK(!operand.defined() || operand.device() == input.device(), "a chain's tensors are on different devices");
+  }
+  return backend.kernels().Supports(kernel.get()) ? std::optional(std::move(kernel)) : std::nullopt;
 }
 
-at::Tensor RunFused(const Chain& chain, const at::Tensor& points, Compute compute) {
-  CheckPoints(chain, points);
-  TORCH_CHECK(!chain.grid || !points.requires_grad(), "derivatives of a grid need the plain form");
+at::Tensor RunFused(const KernelChain& kernel, const at::Tensor& points, const Backend& backend) {
+  TORCH_CHECK(!kernel.get().grid || !points.requires_grad(), "derivatives of a grid need the plain form");
   const at::Tensor input = points.contiguous();
   const int64_t count = input.size(0);
-  const KernelChain kernel(chain, input.size(1));
   const at::Tensor output = at::empty({count, kernel.get().outputs()}, input.options());
-  kernels::ChainForward(kernel.get(), Pointer(input), count, Pointer(output), compute);
+  backend.kernels().ChainForward(kernel.get(), Pointer(input), count, Pointer(output));
 
   std::vector<at::Tensor> inputs = kernel.operands();
   inputs.push_back(input);
   return WithGradient(output, inputs, [=](const at::Tensor& output_gradient) {
     std::vector<at::Tensor> gradients(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (NeedsGradient(inputs[i])) gradients[i] = at::zeros(inputs[i].sizes());
+      if (NeedsGradient(inputs[i])) gradients[i] = input.new_zeros(inputs[i].sizes());
     }
-    kernels::ChainBackward(kernel.WithGradients(gradients), Pointer(input), count, Pointer(output_gradient),
-                           Pointer(gradients.back()), compute);
+    backend.kernels().ChainBackward(kernel.WithGradients(gradients), Pointer(input), count, Pointer(output_gradient),
+                                    Pointer(gradients.back()));
     return gradients;
   });
 }
@@ -111,13 +115,21 @@ kernels::Chain KernelChain::WithGradients(const std::vector<at::Tensor>& gradien
 }
 
 at::Tensor RunChain(const Chain& chain, const at::Tensor& input, const Backend& backend) {
-  return backend.form == Form::kFused ? RunFused(chain, input, backend.compute) : RunPlain(chain, input);
+  const std::optional<KernelChain> kernel = Fuse(chain, input, backend);
+  return kernel ? RunFused(*kernel, input, backend) : RunPlain(chain, input);
 }
 
-double BackpropagateSquaredError(const Chain& chain, const at::Tensor& input, const at::Tensor& target, double weight,
-                                 Compute compute) {
-  CheckPoints(chain, input);
-  const KernelChain kernel(chain, input.size(1));
+at::Tensor BackpropagateSquaredError(const at::Tensor& values, const at::Tensor& target, double weight) {
+  const at::Tensor loss = (values - target).square().sum() * weight;
+  loss.backward();
+  return loss.detach();
+}
+
+at::Tensor BackpropagateSquaredError(const Chain& chain, const at::Tensor& input, const at::Tensor& target,
+                                     double weight, const Backend& backend) {
+  const std::optional<KernelChain> fused = Fuse(chain, input, backend);
+  if (!fused) return BackpropagateSquaredError(RunPlain(chain, input), target, weight);
+  const KernelChain& kernel = *fused;
   TORCH_CHECK(target.sizes().equals({input.size(0), kernel.get().outputs()}), "the target has the wrong shape");
 
   // The kernel adds straight to a parameter's gradient. That of a computed tensor goes on through autograd.
@@ -125,10 +137,11 @@ double BackpropagateSquaredError(const Chain& chain, const at::Tensor& input, co
   std::vector<at::Tensor> gradients(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!NeedsGradient(operands[i])) continue;
-    gradients[i] = operands[i].is_leaf() ? GradientOf(operands[i]) : at::zeros(operands[i].sizes());
+    gradients[i] = operands[i].is_leaf() ? GradientOf(operands[i]) : input.new_zeros(operands[i].sizes());
   }
-  const double loss = kernels::ChainSquaredError(kernel.WithGradients(gradients), Pointer(input.contiguous()),
-                                                 input.size(0), Pointer(target.contiguous()), weight, compute);
+  at::Tensor loss = input.new_zeros({});
+  backend.kernels().ChainSquaredError(kernel.WithGradients(gradients), Pointer(input.contiguous()), input.size(0),
+                                      Pointer(target.contiguous()), weight, Pointer(loss));
   at::Tensor surrogate;
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!NeedsGradient(operands[i]) || operands[i].is_leaf()) continue;

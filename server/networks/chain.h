@@ -28,9 +28,13 @@ struct Chain {
 // From N x inputs to N x outputs, under autograd. The fused form gives no gradient for the positions that enter a grid.
 at::Tensor RunChain(const Chain& chain, const at::Tensor& input, const Backend& backend);
 
-// The shortcut: backpropagates `weight` * sum((chain(input) - target)^2) in one fused pass, and returns that loss.
-double BackpropagateSquaredError(const Chain& chain, const at::Tensor& input, const at::Tensor& target, double weight,
-                                 Compute compute);
+// Backpropagates `weight` * sum((chain(input) - target)^2), and returns that loss. The fused form is the shortcut: one
+// pass that keeps no activations.
+at::Tensor BackpropagateSquaredError(const Chain& chain, const at::Tensor& input, const at::Tensor& target,
+                                     double weight, const Backend& backend);
+
+// The same for any `values` under autograd.
+at::Tensor BackpropagateSquaredError(const at::Tensor& values, const at::Tensor& target, double weight);
 
 // A Chain as the kernels take it, together with the tensors that it points into.
 class KernelChain {

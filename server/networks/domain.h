@@ -6,15 +6,20 @@
 
 #include "inr/v1/array.pb.h"
 
+#include "server/base/signal.h"
 #include "server/encodings/encoding.h"
 
 namespace inr {
 
-// A signal's value is `centre` + `range` * the field's value. So whatever its units, a field spans -1/2 to 1/2.
+// A signal's value, compressed if its domain has a knee, is `centre` + `range` * the field's value. So whatever its
+// units, a field spans -1/2 to 1/2.
 struct ValueScale {
-  explicit ValueScale(const v1::Domain& domain)
-      : centre((domain.min_value() + domain.max_value()) / 2),
-        range(std::min<double>(domain.max_value() - domain.min_value(), std::numeric_limits<float>::max())) {}
+  explicit ValueScale(const v1::Domain& domain) {
+    const double low = Compress(domain.min_value(), domain.knee());
+    const double high = Compress(domain.max_value(), domain.knee());
+    centre = (low + high) / 2;
+    range = std::min<double>(high - low, std::numeric_limits<float>::max());
+  }
 
   double centre;
   double range;

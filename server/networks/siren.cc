@@ -16,7 +16,9 @@ class Siren final : public ChainField {
  public:
   Siren(const v1::SirenOptions& options, std::unique_ptr<Encoding> encoding, const FieldShape& shape,
         Parameters& parameters)
-      : options_(options), encoding_(std::move(encoding)), spans_(at::empty({shape.dimensions()})) {
+      : options_(options),
+        encoding_(std::move(encoding)),
+        spans_(parameters.KeepConstant(at::empty({shape.dimensions()}))) {
     for (int axis = 0; axis < shape.dimensions(); ++axis)
       Elements(spans_)[axis] = 2.0 * shape.size[axis] / shape.longest_side();
     int inputs = encoding_->outputs();
@@ -48,7 +50,7 @@ class Siren final : public ChainField {
 
   v1::SirenOptions options_;
   std::unique_ptr<Encoding> encoding_;
-  at::Tensor spans_;  // The length of each axis.
+  const at::Tensor& spans_;  // The length of each axis.
   std::vector<Affine> layers_;
 };
 

@@ -3,7 +3,6 @@
 #include "ATen/TensorOperators.h"
 #include "ATen/ops/arange.h"
 #include "ATen/ops/cat.h"
-#include "ATen/ops/empty.h"
 #include "ATen/ops/repeat_interleave.h"
 
 #include "server/kernels/composite.h"
@@ -24,7 +23,8 @@ at::Tensor CompositePlain(const RaySamples& samples, const at::Tensor& depth, co
       .index_add(0, samples.ray, weight.unsqueeze(1) * values);
 }
 
-at::Tensor CompositeFused(const at::Tensor& first, const at::Tensor& depth, const at::Tensor& values, Compute compute) {
+at::Tensor CompositeFused(const at::Tensor& first, const at::Tensor& depth, const at::Tensor& values,
+                          const Backend& backend) {
   const auto batch = [first, depth, values] {
     return kernels::RayBatch{.rays = first.numel() - 1,
                              .channels = static_cast<int>(values.size(1)),
@@ -32,12 +32,12 @@ at::Tensor CompositeFused(const at::Tensor& first, const at::Tensor& depth, cons
                              .depth = depth.data_ptr<float>(),
                              .values = values.data_ptr<float>()};
   };
-  const at::Tensor blended = at::empty({first.numel() - 1, values.size(1)});
-  kernels::CompositeForward(batch(), blended.data_ptr<float>(), compute);
-  return WithGradient(blended, {depth, values}, [batch, depth, values, compute](const at::Tensor& gradient) {
-    std::vector<at::Tensor> gradients = {at::empty(depth.sizes()), at::empty(values.sizes())};
-    kernels::CompositeBackward(batch(), gradient.data_ptr<float>(), gradients[0].data_ptr<float>(),
-                               gradients[1].data_ptr<float>(), compute);
+  const at::Tensor blended = values.new_empty({first.numel() - 1, values.size(1)});
+  backend.kernels().CompositeForward(batch(), blended.data_ptr<float>());
+  return WithGradient(blended, {depth, values}, [batch, depth, values, backend](const at::Tensor& gradient) {
+    std::vector<at::Tensor> gradients = {depth.new_empty(depth.sizes()), values.new_empty(values.sizes())};
+    backend.kernels().CompositeBackward(batch(), gradient.data_ptr<float>(), gradients[0].data_ptr<float>(),
+                                        gradients[1].data_ptr<float>());
     return gradients;
   });
 }
@@ -66,8 +66,8 @@ at::Tensor Composite(const RaySamples& samples, const at::Tensor& density, const
   TORCH_CHECK(density.sizes() == samples.length.sizes() && values.size(0) == density.size(0),
               "each sample needs a density and values");
   const at::Tensor depth = density * samples.length;
-  if (backend.form == Form::kPlain) return CompositePlain(samples, depth, values);
-  return CompositeFused(samples.first.contiguous(), depth.contiguous(), values.contiguous(), backend.compute);
+  if (!backend.fuses(Device::Operation::kComposite)) return CompositePlain(samples, depth, values);
+  return CompositeFused(samples.first.contiguous(), depth.contiguous(), values.contiguous(), backend);
 }
 
 }  // namespace inr

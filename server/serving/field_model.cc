@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "server/base/checked_size.h"
 #include "server/base/limits.h"
 #include "server/base/status.h"
 #include "server/networks/domain.h"
@@ -21,11 +20,11 @@ namespace {
 class FieldModel final : public Model {
  public:
   FieldModel(v1::Model description, std::unique_ptr<Parameters> parameters, std::unique_ptr<Field> field,
-             Compute compute)
+             const Backend& backend)
       : description_(std::move(description)),
         parameters_(std::move(parameters)),
         field_(std::move(field)),
-        predictor_(*field_, description_.domain(), compute) {}
+        predictor_(*field_, description_.domain(), backend) {}
 
   const v1::Model& description() const override { return description_; }
 
@@ -38,12 +37,9 @@ class FieldModel final : public Model {
     if (std::ssize(points) != count * dimensions || std::ssize(values) != count * channels) {
       return Invalid("points must have ", dimensions, " coordinates each");
     }
-    return Guarded([&] {
-      const int64_t task_points = predictor_.points_per_task();
+    return Guarded(*predictor_.backend().device, predictor_.backend().priority, [&] {
       std::atomic<bool> finite = true;
-      predictor_.compute().ParallelFor(CeilDiv(count, task_points), [&](int64_t task) {
-        const int64_t first = task * task_points;
-        const int64_t size = std::min(task_points, count - first);
+      predictor_.ForEachPiece(count, [&](int64_t first, int64_t size) {
         thread_local std::vector<float> inside;
         inside.resize(std::max<size_t>(inside.size(), size * dimensions));
         if (!kernels::Rescale({.lowest = 0, .highest = 1}, &points[first * dimensions], size * dimensions,
@@ -64,7 +60,7 @@ class FieldModel final : public Model {
         first_row < 0 || first_row + rows > plan.y.size) {
       return absl::InternalError("the rows that were asked for are not in the render");
     }
-    return Guarded([&] {
+    return Guarded(*predictor_.backend().device, predictor_.backend().priority, [&] {
       RenderRows(predictor_, description_.domain(), plan, first_row, values);
       return absl::OkStatus();
     });
@@ -79,21 +75,23 @@ class FieldModel final : public Model {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Model>> BuildModel(const ModelFile& file, Compute compute) {
+absl::StatusOr<std::shared_ptr<const Model>> BuildModel(const ModelFile& file, const Backend& backend) {
   auto parameters = std::make_unique<Parameters>();
   std::unique_ptr<Field> field = MakeField(file.description.options(), ShapeOf(file.description.domain()), *parameters);
   if (parameters->count() > limits::kTrainedParameters) {
     return Invalid("it unpacks to ", parameters->count(), " parameters, and the limit is ", limits::kTrainedParameters);
   }
   INR_RETURN_IF_ERROR(Unpack(file.packed, *parameters));
-  return std::make_shared<FieldModel>(file.description, std::move(parameters), std::move(field), compute);
+  parameters->MoveTo(backend.memory());
+  return std::make_shared<FieldModel>(file.description, std::move(parameters), std::move(field), backend);
 }
 
-absl::StatusOr<std::shared_ptr<const Model>> Model::Load(std::string_view file, ComputePool& pool) {
-  absl::StatusOr<std::shared_ptr<const Model>> model = Guarded([&]() -> absl::StatusOr<std::shared_ptr<const Model>> {
-    INR_ASSIGN_OR_RETURN(const ModelFile contents, ReadModelFile(file));
-    return BuildModel(contents, {&pool, ComputePool::Priority::kQuery});
-  });
+absl::StatusOr<std::shared_ptr<const Model>> Model::Load(std::string_view file, const Device& device) {
+  absl::StatusOr<std::shared_ptr<const Model>> model =
+      Guarded(device, Device::Priority::kQuery, [&]() -> absl::StatusOr<std::shared_ptr<const Model>> {
+        INR_ASSIGN_OR_RETURN(const ModelFile contents, ReadModelFile(file));
+        return BuildModel(contents, {Form::kFused, &device, Device::Priority::kQuery});
+      });
   if (!model.ok()) return Annotate(model.status(), "model file");
   return model;
 }

@@ -10,17 +10,17 @@
 #include "absl/status/statusor.h"
 #include "inr/v1/model.pb.h"
 
-#include "server/base/compute_pool.h"
 #include "server/serving/render_plan.h"
+#include "server/tensors/device.h"
 
 namespace inr {
 
-// Immutable and thread-safe. Work runs on the pool at query priority; a small query stays on the calling thread.
+// Immutable and thread-safe. Work runs at query priority. On a CPU, a small query stays on the calling thread.
 class Model {
  public:
-  // `file` may come from anyone, and is not kept. INVALID_ARGUMENT says what is wrong with it. `pool` must outlive the
-  // model.
-  static absl::StatusOr<std::shared_ptr<const Model>> Load(std::string_view file, ComputePool& pool);
+  // `file` may come from anyone, and is not kept. INVALID_ARGUMENT says what is wrong with it. `device` must outlive
+  // the model.
+  static absl::StatusOr<std::shared_ptr<const Model>> Load(std::string_view file, const Device& device);
   virtual ~Model() = default;
 
   // As recorded in the file: no name, size, labels or times.

@@ -42,10 +42,16 @@ absl::Status CheckDomain(const v1::Domain& domain) {
   if (domain.element_type() == v1::ELEMENT_TYPE_UNSPECIFIED || !v1::ElementType_IsValid(domain.element_type())) {
     return Invalid("its domain has no known element type");
   }
+  if (domain.has_alpha() && domain.channels() % 2 != 0)
+    return Invalid("its domain has alpha among ", domain.channels(), " channels");
   constexpr double kLargest = std::numeric_limits<float>::max();
   if (!(-kLargest <= domain.min_value() && domain.min_value() <= domain.max_value() &&
         domain.max_value() <= kLargest)) {
     return Invalid("its domain's range of values is not a finite interval");
+  }
+  if (domain.knee() != 0 &&
+      !(domain.element_type() == v1::ELEMENT_TYPE_FLOAT32 && domain.knee() > 1e-60 && domain.knee() <= kLargest)) {
+    return Invalid("its domain's knee is ", domain.knee());
   }
   return absl::OkStatus();
 }

@@ -12,6 +12,7 @@
 
 #include "server/base/checked_size.h"
 #include "server/base/status.h"
+#include "server/kernels/cpu/cpu_kernels.h"
 
 namespace inr {
 namespace {
@@ -20,6 +21,11 @@ constexpr int kMaskBits = 32;
 constexpr float kMaxCode = 127;
 
 bool IsGrid(const Parameter& parameter) { return parameter.group == Parameter::Group::kGrid; }
+
+// Coarse grids are small but hold the large values, whose rounding would show in a smooth picture. They stay float16.
+bool IsQuantized(const Parameter& grid, const v1::TrainingOptions& options) {
+  return options.grid_precision() == v1::TrainingOptions::INT8 && grid.importance <= 3;
+}
 
 bool AllFinite(const at::Tensor& tensor) {
   uint32_t not_finite = 0;
@@ -77,10 +83,10 @@ void PackGrid(const Parameter& grid, const v1::TrainingOptions& options, float t
     }
   }
 
-  if (options.grid_precision() != v1::TrainingOptions::INT8) {
+  if (!IsQuantized(grid, options)) {
     const at::Tensor kept = at::empty(shape);
     ForEachStored(mask, count, [&, to = Elements(kept)](int64_t i, int64_t stored) { to[stored] = all[i]; });
-    packed[grid.name] = options.grid_precision() == v1::TrainingOptions::FLOAT16 ? kept.to(at::kHalf) : kept;
+    packed[grid.name] = options.grid_precision() == v1::TrainingOptions::FLOAT32 ? kept : kept.to(at::kHalf);
     return;
   }
   const std::span<float> scales = Elements(packed[grid.name + ".scale"] = at::zeros({features}));
@@ -143,57 +149,31 @@ int64_t MaxPackedCount(const Parameters& parameters, const v1::TrainingOptions& 
   for (const Parameter& parameter : parameters) {
     if (!IsGrid(parameter)) continue;
     pruned += CeilDiv(SaturatingProduct(parameter.shape), kMaskBits);
-    if (options.grid_precision() == v1::TrainingOptions::INT8) scales += parameter.shape.back();
+    if (IsQuantized(parameter, options)) scales += parameter.shape.back();
   }
   const int64_t dense = parameters.count(Parameter::Group::kGrid);
   return parameters.count(Parameter::Group::kNetwork) + scales +
          (options.kept_entries() > 0 ? std::min(pruned, dense) : dense);
 }
 
-float PruningThreshold(const Parameters& parameters, int64_t kept, int64_t stride) {
-  // Non-negative floats sort as their bits do, so a few passes that each count by the next bits find the threshold
-  // without a copy of the weights.
-  constexpr int kDigitBits = 11;
-  uint32_t prefix = 0;
-  int64_t rank = kept / stride;
-  for (int shift = 2 * kDigitBits; shift >= 0; shift -= kDigitBits) {
-    std::vector<int32_t> counts(1 << kDigitBits);
-    for (const Parameter& parameter : parameters) {
-      if (!IsGrid(parameter)) continue;
-      const std::span<const float> values = Elements(parameter.value);
-      for (size_t i = 0; i < values.size(); i += stride) {
-        const uint32_t bits = std::bit_cast<uint32_t>(std::abs(values[i]) * parameter.importance) >> shift;
-        counts[bits % counts.size()] += static_cast<int32_t>(bits >> kDigitBits == prefix);
-      }
-    }
-    uint32_t digit = counts.size() - 1;
-    for (; digit > 0 && counts[digit] <= rank; --digit) rank -= counts[digit];
-    prefix = prefix << kDigitBits | digit;
-  }
-  return std::bit_cast<float>(prefix);
-}
-
-void Prune(Parameters& parameters, int64_t kept) {
-  const float threshold = PruningThreshold(parameters, kept, 1);
-  for (const Parameter& parameter : parameters) {
-    if (!IsGrid(parameter)) continue;
-    const float importance = parameter.importance;
-    for (float& value : Elements(parameter.value)) value = std::abs(value) * importance <= threshold ? 0 : value;
-  }
-}
-
-absl::StatusOr<NamedTensors> Pack(const Parameters& parameters, const v1::TrainingOptions& options) {
-  for (const Parameter& parameter : parameters) {
+absl::StatusOr<NamedTensors> Pack(const Parameters& trained, const v1::TrainingOptions& options) {
+  std::vector<Parameter> parameters(trained.begin(), trained.end());
+  std::vector<kernels::WeightedArray> grids;
+  for (Parameter& parameter : parameters) {
+    parameter.value = parameter.value.detach().cpu();
     if (!AllFinite(parameter.value))
       return absl::OutOfRangeError(absl::StrCat("the fit diverged: ", parameter.name, " is not finite"));
+    if (IsGrid(parameter))
+      grids.push_back({parameter.value.data_ptr<float>(), parameter.value.numel(), parameter.importance});
   }
-  const float threshold = options.kept_entries() > 0 ? PruningThreshold(parameters, options.kept_entries(), 1) : 0;
+  const float threshold = kernels::SelectThresholdHere(
+      grids, {.rank = options.kept_entries(), .stride = options.kept_entries() > 0 ? 1 : 0});
   NamedTensors packed;
   for (const Parameter& parameter : parameters) {
     if (IsGrid(parameter)) {
       PackGrid(parameter, options, threshold, packed);
     } else {
-      packed[parameter.name] = parameter.value.detach().clone();
+      packed[parameter.name] = parameter.value.clone();
     }
   }
   return packed;

@@ -14,14 +14,7 @@ namespace inr {
 // The most numbers that Pack can return. Needs only the parameters' shapes.
 int64_t MaxPackedCount(const Parameters& parameters, const v1::TrainingOptions& options);
 
-// The weight that at most `kept` grid entries exceed, where an entry weighs its magnitude times its grid's importance.
-// With a `stride` above 1 it is estimated from that fraction of the entries.
-float PruningThreshold(const Parameters& parameters, int64_t kept, int64_t stride);
-
-// Zeroes all but the `kept` weightiest grid entries.
-void Prune(Parameters& parameters, int64_t kept);
-
-// OUT_OF_RANGE if a value is not finite.
+// The result is on the host. OUT_OF_RANGE if a value is not finite.
 absl::StatusOr<NamedTensors> Pack(const Parameters& parameters, const v1::TrainingOptions& options);
 
 // Gives the declared `parameters` values of their own from `packed`, which may come from anyone.

@@ -6,8 +6,6 @@
 #include <numeric>
 #include <vector>
 
-#include "server/base/checked_size.h"
-
 namespace inr {
 namespace {
 
@@ -38,14 +36,14 @@ struct AxisFilter {
     std::vector<float> weights;
   };
 
-  AxisFilter(const RenderPlan::Axis& axis, int64_t samples, int64_t first, int64_t count) {
-    if (!axis.shrinks()) {
+  AxisFilter(const RenderPlan::Axis& axis, int64_t samples, int64_t first, int64_t count, bool always) {
+    if (!axis.shrinks() && !always) {
       coordinates = Centres(axis, samples, first, count);
       for (int64_t i = 0; i < count; ++i) runs.push_back({i, {1}});
       return;
     }
-    const double step = axis.step();
-    const auto centre = [&](int64_t output) { return axis.start + (output + 0.5) * step - 0.5; };
+    const double step = std::max(axis.step(), 1.0);
+    const auto centre = [&](int64_t output) { return axis.start + (output + 0.5) * axis.step() - 0.5; };
     const auto begin = [&](int64_t output) { return std::max<int64_t>(0, std::ceil(centre(output) - kLobes * step)); };
     const auto end = [&](int64_t output) {
       return std::min<int64_t>(samples, std::floor(centre(output) + kLobes * step) + 1);
@@ -68,13 +66,10 @@ struct AxisFilter {
 void EvaluateLattice(const Predictor& predictor, std::span<const float> xs, std::span<const float> ys, int channels,
                      float* values) {
   const int64_t width = std::ssize(xs);
-  const int64_t count = width * std::ssize(ys);
-  const int64_t task_points = predictor.points_per_task();
-  predictor.compute().ParallelFor(CeilDiv(count, task_points), [&](int64_t task) {
-    const int64_t first = task * task_points;
-    const int64_t end = std::min(count, first + task_points);
+  predictor.ForEachPiece(width * std::ssize(ys), [&](int64_t first, int64_t count) {
+    const int64_t end = first + count;
     thread_local std::vector<float> buffer;
-    buffer.resize(2 * task_points);
+    buffer.resize(std::max<size_t>(buffer.size(), 2 * count));
     float* points = buffer.data();
     for (int64_t row = first / width; row * width < end; ++row) {
       const float y = ys[row];
@@ -84,7 +79,7 @@ void EvaluateLattice(const Predictor& predictor, std::span<const float> xs, std:
         *points++ = y;
       }
     }
-    predictor.Predict(buffer.data(), end - first, values + first * channels);
+    predictor.Predict(buffer.data(), count, values + first * channels);
   });
 }
 
@@ -113,8 +108,8 @@ void RenderFiltered(const Predictor& predictor, const v1::Domain& domain, const 
                     std::span<float> values) {
   const int64_t row_values = plan.row_values();
   const int64_t rows = std::ssize(values) / row_values;
-  const AxisFilter across(plan.x, domain.size(0), 0, plan.x.size);
-  const AxisFilter down(plan.y, domain.size(1), first_row, rows);
+  const AxisFilter across(plan.x, domain.size(0), 0, plan.x.size, domain.has_alpha());
+  const AxisFilter down(plan.y, domain.size(1), first_row, rows, domain.has_alpha());
   constexpr decltype(&FilterRow<1>) kFilterRow[] = {FilterRow<1>, FilterRow<2>, FilterRow<3>, FilterRow<4>};
 
   const int64_t sampled_values = std::ssize(across.coordinates) * plan.channels;
@@ -154,7 +149,12 @@ void RenderFiltered(const Predictor& predictor, const v1::Domain& domain, const 
 void RenderRows(const Predictor& predictor, const v1::Domain& domain, const RenderPlan& plan, int64_t first_row,
                 std::span<float> values) {
   if (values.empty()) return;
-  if (plan.x.shrinks() || plan.y.shrinks()) return RenderFiltered(predictor, domain, plan, first_row, values);
+  const auto on_pixels = [](const RenderPlan::Axis& axis) {
+    return axis.step() == 1 && axis.start == std::floor(axis.start);
+  };
+  const bool blends_alpha = domain.has_alpha() && !(on_pixels(plan.x) && on_pixels(plan.y));
+  if (plan.x.shrinks() || plan.y.shrinks() || blends_alpha)
+    return RenderFiltered(predictor, domain, plan, first_row, values);
   EvaluateLattice(predictor, Centres(plan.x, domain.size(0), 0, plan.x.size),
                   Centres(plan.y, domain.size(1), first_row, std::ssize(values) / plan.row_values()), plan.channels,
                   values.data());

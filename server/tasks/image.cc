@@ -7,55 +7,39 @@
 #include <vector>
 
 #include "ATen/ops/empty.h"
-#include "ATen/ops/zeros.h"
 
-#include "server/base/checked_size.h"
 #include "server/base/status.h"
-#include "server/kernels/sampling.h"
-#include "server/networks/domain.h"
+#include "server/tasks/pixel_source.h"
 
 namespace inr {
 namespace {
 
-// A batch is drawn and backpropagated in chunks that stay in cache.
-constexpr int64_t kChunkSamples = 1 << 16;
-constexpr int64_t kSamplesPerTask = 1 << 13;
-
 class ImageTask final : public SignalTask {
  public:
-  explicit ImageTask(Signal signal)
+  ImageTask(Signal signal, const Backend& backend)
       : signal_(std::move(signal)),
-        scale_(signal_.domain),
-        position_(at::empty({kChunkSamples, 2})),
-        target_(at::empty({kChunkSamples, signal_.domain.channels()})) {}
+        range_(signal_.domain.max_value() - signal_.domain.min_value()),
+        pixels_(signal_, backend.memory()),
+        // A batch is drawn and backpropagated in chunks that stay in a CPU's cache, or that fill a GPU.
+        position_(at::empty({backend.device->is_gpu() ? 1 << 20 : 1 << 16, 2}, backend.memory())),
+        target_(position_.new_empty({position_.size(0), signal_.domain.channels()})) {}
 
   at::Tensor Backpropagate(const Field& field, const Step& step) override {
-    // A constant picture has no range, and any field reproduces it.
-    const double per_unit = scale_.range > 0 ? std::min(1 / scale_.range, 1e38) : 0;
-    const kernels::PixelBatch batch{.pixels = &signal_.values(),
-                                    .size = step.batch_size,
-                                    .seed = step.seed,
-                                    .step = step.index,
-                                    .gain = static_cast<float>(per_unit / FullScale(signal_.values().type())),
-                                    .bias = static_cast<float>(-scale_.centre * per_unit)};
-    const int channels = signal_.domain.channels();
-    float* const position = position_.data_ptr<float>();
-    float* const target = target_.data_ptr<float>();
-    const at::Tensor loss = at::zeros({});
-    for (int64_t first = 0; first < batch.size; first += kChunkSamples) {
-      const int64_t count = std::min(kChunkSamples, batch.size - first);
-      step.backend.compute.ParallelFor(CeilDiv(count, kSamplesPerTask), [&](int64_t task) {
-        const int64_t at = task * kSamplesPerTask;
-        kernels::SamplePixels(batch, first + at, std::min(kSamplesPerTask, count - at), position + at * 2,
-                              target + at * channels);
-      });
-      loss.add_(BackpropagatePointwise(field, position_.narrow(0, 0, count), target_.narrow(0, 0, count),
-                                       1.0 / (batch.size * channels), step.backend));
+    at::Tensor loss;
+    for (int64_t first = 0; first < step.batch_size; first += position_.size(0)) {
+      const at::Tensor position = position_.slice(0, 0, step.batch_size - first);
+      const at::Tensor target = target_.slice(0, 0, step.batch_size - first);
+      pixels_.Sample(step, first, position, target);
+      const at::Tensor part =
+          BackpropagatePointwise(field, position, target, 1.0 / (step.batch_size * target.size(1)), step.backend);
+      loss = first == 0 ? part : loss.add(part);
     }
     return loss;
   }
 
-  double PsnrOfLoss(double loss) const override { return Psnr(loss * scale_.range * scale_.range, peak()); }
+  bool replayable() const override { return true; }
+
+  double PsnrOfLoss(double loss) const override { return Psnr(loss * range_ * range_, peak()); }
 
   absl::StatusOr<v1::Score> Score(const Model& model) const override {
     INR_ASSIGN_OR_RETURN(const RenderPlan plan, PlanRender({}, signal_.domain));
@@ -80,18 +64,19 @@ class ImageTask final : public SignalTask {
   }
 
  private:
-  double peak() const {
-    return signal_.domain.element_type() == v1::ELEMENT_TYPE_UINT8 || scale_.range == 0 ? 1 : scale_.range;
-  }
+  double peak() const { return signal_.domain.element_type() == v1::ELEMENT_TYPE_UINT8 || range_ == 0 ? 1 : range_; }
 
   Signal signal_;
-  ValueScale scale_;
+  double range_;
+  PixelSource pixels_;
   at::Tensor position_;
   at::Tensor target_;
 };
 
 }  // namespace
 
-std::unique_ptr<SignalTask> MakeImageTask(Signal signal) { return std::make_unique<ImageTask>(std::move(signal)); }
+std::unique_ptr<SignalTask> MakeImageTask(Signal signal, const Backend& backend) {
+  return std::make_unique<ImageTask>(std::move(signal), backend);
+}
 
 }  // namespace inr

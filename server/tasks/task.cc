@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ATen/TensorOperators.h"
-#include "ATen/ops/scalar_tensor.h"
-
 #include "server/tasks/image.h"
 
 namespace inr {
@@ -23,12 +20,9 @@ std::span<const TaskKind> TaskKinds() {
 
 at::Tensor BackpropagatePointwise(const Field& field, const at::Tensor& position, const at::Tensor& target,
                                   double weight, const Backend& backend) {
-  if (const std::optional<Chain> chain = backend.form == Form::kFused ? field.AsChain() : std::nullopt) {
-    return at::scalar_tensor(BackpropagateSquaredError(*chain, position, target, weight, backend.compute));
-  }
-  const at::Tensor loss = (field.Evaluate({position}, backend).at(Field::kValues) - target).square().sum() * weight;
-  loss.backward();
-  return loss.detach();
+  if (const std::optional<Chain> chain = field.AsChain())
+    return BackpropagateSquaredError(*chain, position, target, weight, backend);
+  return BackpropagateSquaredError(field.Evaluate({position}, backend).at(Field::kValues), target, weight);
 }
 
 }  // namespace inr

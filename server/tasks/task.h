@@ -12,12 +12,13 @@
 #include "server/base/signal.h"
 #include "server/networks/field.h"
 #include "server/serving/model.h"
+#include "server/tensors/uploaded.h"
 
 namespace inr {
 
 // One training step. Whatever a task draws at random is a function of `seed` and `index`.
 struct Step {
-  int64_t index;
+  const Uploaded<int64_t>& index;  // One number, from 0.
   uint64_t seed;
   int64_t batch_size;
   Backend backend;
@@ -30,6 +31,10 @@ class Task {
 
   // Adds the gradient of one batch's loss to the field's parameters, and returns that loss as a scalar.
   virtual at::Tensor Backpropagate(const Field& field, const Step& step) = 0;
+
+  // Whether Backpropagate can be recorded once and replayed: it has fixed shapes, never waits for the device, and reads
+  // the step's index only there.
+  virtual bool replayable() const { return false; }
 
   // Tensors that change as the task trains. A checkpoint saves them, and resuming writes into them.
   virtual NamedTensors state() const { return {}; }
@@ -49,7 +54,7 @@ class SignalTask : public Task {
 
 struct TaskKind {
   std::string_view name;
-  std::unique_ptr<SignalTask> (*make)(Signal signal);
+  std::unique_ptr<SignalTask> (*make)(Signal signal, const Backend& backend);
 };
 
 // Every task. The first is the default.

@@ -2,19 +2,31 @@
 
 #include <cstdint>
 
-#include "server/base/compute_pool.h"
+#include "c10/core/Device.h"
+
+#include "server/tensors/device.h"
 
 namespace inr {
 
 // Which implementation of an operation runs.
 enum class Form : uint8_t {
-  kFused,  // Our kernels: float32, differentiable once.
+  kFused,  // Our kernels, where the device trusts them: float32 tensors, differentiable once.
   kPlain,  // ATen: any precision, differentiable twice. The reference that the kernels are tested against.
 };
 
+// How and where operations run. Cheap to copy.
 struct Backend {
   Form form;
-  Compute compute;
+  const Device* device;
+  Device::Priority priority;
+
+  bool fuses(Device::Operation operation) const { return form == Form::kFused && device->trusts(operation); }
+  const kernels::Kernels& kernels() const { return device->kernels(priority); }
+  Compute compute() const { return {&device->pool(), priority}; }
+  // Where tensors belong.
+  c10::Device memory() const {
+    return device->cuda_index() < 0 ? c10::Device(c10::kCPU) : c10::Device(c10::kCUDA, device->cuda_index());
+  }
 };
 
 }  // namespace inr

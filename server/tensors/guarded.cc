@@ -8,6 +8,7 @@
 #include "absl/log/absl_log.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "c10/util/Exception.h"
 
 namespace inr {
 
@@ -21,6 +22,8 @@ void UseLibTorchOnThisThread() {
 absl::Status StatusFromException(const std::exception& exception) {
   const std::string_view text = exception.what();
   ABSL_LOG(ERROR) << "The engine failed: " << text;
+  if (dynamic_cast<const c10::OutOfMemoryError*>(&exception) != nullptr)
+    return absl::ResourceExhaustedError("the GPU is out of memory");
   if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr || absl::StrContains(text, "can't allocate memory")) {
     return absl::ResourceExhaustedError("the server is out of memory");
   }

@@ -4,6 +4,8 @@
 
 #include "absl/status/status.h"
 
+#include "server/tensors/device.h"
+
 namespace inr {
 
 // Confines LibTorch to the calling thread, since all parallelism comes from the compute pool.
@@ -21,6 +23,20 @@ auto Guarded(const Body& body) -> decltype(body()) {
   } catch (const std::exception& exception) {
     return StatusFromException(exception);
   }
+}
+
+// The same for work on a device, which it enters first.
+template <typename Body>
+auto Guarded(const Device& device, Device::Priority priority, const Body& body) {
+  return Guarded([&] {
+    try {
+      const std::shared_ptr<void> entered = device.Enter(priority);
+      return body();
+    } catch (const std::exception&) {
+      device.ExitIfBroken();
+      throw;
+    }
+  });
 }
 
 }  // namespace inr

@@ -20,14 +20,20 @@ const at::Tensor& GradientOf(const at::Tensor& leaf) {
 
 Parameter& Parameters::Declare(Parameter parameter) { return parameters_.emplace_back(std::move(parameter)); }
 
-void Parameters::Initialize(uint64_t seed) {
-  // The generator reads only the low half of its seed.
+void Parameters::Initialize(uint64_t seed, c10::Device memory) {
+  // The generator reads only the low half of its seed. It is the host's, so that every device starts alike.
   const at::Generator generator = at::detail::createCPUGenerator(seed ^ (seed >> 32));
   for (Parameter& parameter : parameters_) {
-    parameter.value = at::zeros(parameter.shape);
+    parameter.value = at::zeros(parameter.shape, parameter.initialize ? c10::kCPU : memory);
     if (parameter.initialize) parameter.initialize(parameter.value, generator);
-    parameter.value.set_requires_grad(true);
   }
+  MoveTo(memory);
+  for (Parameter& parameter : parameters_) parameter.value.set_requires_grad(true);
+}
+
+void Parameters::MoveTo(c10::Device memory) {
+  for (Parameter& parameter : parameters_) parameter.value = parameter.value.to(memory);
+  for (at::Tensor& constant : constants_) constant = constant.to(memory);
 }
 
 int64_t Parameters::count() const { return count(Parameter::Group::kNetwork) + count(Parameter::Group::kGrid); }

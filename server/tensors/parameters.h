@@ -6,6 +6,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ATen/core/Generator.h"
@@ -59,7 +60,11 @@ class Parameters {
   Parameter& Declare(Parameter parameter);
 
   // Gives every parameter a float32 value that depends on `seed` alone, and that requires a gradient.
-  void Initialize(uint64_t seed);
+  void Initialize(uint64_t seed, c10::Device memory = c10::kCPU);
+
+  // Keeps a tensor that is neither trained nor stored on the same device as the parameters.
+  const at::Tensor& KeepConstant(at::Tensor tensor) { return constants_.emplace_back(std::move(tensor)); }
+  void MoveTo(c10::Device memory);
 
   int64_t count() const;
   int64_t count(Parameter::Group group) const;
@@ -71,6 +76,7 @@ class Parameters {
 
  private:
   std::deque<Parameter> parameters_;
+  std::deque<at::Tensor> constants_;
 };
 
 }  // namespace inr

@@ -116,8 +116,9 @@ absl::Status WriteSafetensors(const TensorFile& file, ByteSink sink) {
   INR_RETURN_IF_ERROR(sink({reinterpret_cast<const char*>(&header_bytes), sizeof(header_bytes)}));
   INR_RETURN_IF_ERROR(sink(header));
   for (const auto& [name, tensor] : tensors) {
+    const at::Tensor on_host = tensor.cpu();
     if (tensor.numel() > 0)
-      INR_RETURN_IF_ERROR(sink({static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()}));
+      INR_RETURN_IF_ERROR(sink({static_cast<const char*>(on_host.const_data_ptr()), tensor.nbytes()}));
   }
   return absl::OkStatus();
 }

@@ -15,10 +15,10 @@ namespace inr {
 
 struct TensorFile {
   std::map<std::string, std::string> metadata;
-  NamedTensors tensors;  // Contiguous, on the CPU.
+  NamedTensors tensors;  // Contiguous.
 };
 
-// Equal contents give equal bytes. Tensors are not copied.
+// Equal contents give equal bytes. Tensors on a GPU come to the host one at a time, and the others are not copied.
 absl::Status WriteSafetensors(const TensorFile& file, ByteSink sink);
 
 // `bytes` may come from anyone. The tensors point into it, unless it leaves them misaligned, and must not be written.

@@ -23,20 +23,20 @@ constexpr char kCheckpointVersion[] = "1";
 
 // Whether to score the weights against a target after `step`: every step at first, then about every eighth of the
 // steps so far. It depends on the step alone, so that a resumed fit stops where an unbroken one does.
-bool IsCheckStep(int64_t step) {
-  return step % std::max<uint64_t>(1, std::bit_floor(static_cast<uint64_t>(step)) / 8) == 0;
-}
+int64_t CheckInterval(int64_t step) { return std::max<int64_t>(1, std::bit_floor(static_cast<uint64_t>(step)) / 8); }
+bool IsCheckStep(int64_t step) { return step % CheckInterval(step) == 0; }
+int64_t StepsToNextCheck(int64_t step) { return CheckInterval(step) - step % CheckInterval(step); }
 
 class FieldFit final : public Fit {
  public:
-  FieldFit(v1::FitOptions options, const TaskKind& kind, Signal signal, ComputePool& pool)
+  FieldFit(v1::FitOptions options, const TaskKind& kind, Signal signal, const Device& device)
       : options_(std::move(options)),
         domain_(signal.domain),
-        compute_{&pool, ComputePool::Priority::kTraining},
+        backend_{Form::kFused, &device, Device::Priority::kTraining},
         field_(MakeField(options_, ShapeOf(domain_), parameters_)),
-        task_(kind.make(std::move(signal))) {
-    parameters_.Initialize(options_.seed());
-    trainer_ = std::make_unique<Trainer>(options_, parameters_, *field_, *task_, Backend{Form::kFused, compute_});
+        task_(kind.make(std::move(signal), backend_)) {
+    parameters_.Initialize(options_.seed(), backend_.memory());
+    trainer_ = std::make_unique<Trainer>(options_, parameters_, *field_, *task_, backend_);
   }
 
   absl::Status Resume(std::string_view checkpoint) {
@@ -51,10 +51,10 @@ class FieldFit final : public Fit {
   }
 
   absl::Status Advance(absl::Duration slice) override {
-    return Guarded([&] {
+    return Guarded(*backend_.device, backend_.priority, [&] {
       const absl::Time end = absl::Now() + slice;
       while (!done_) {
-        INR_RETURN_IF_ERROR(trainer_->Step());
+        INR_RETURN_IF_ERROR(trainer_->Run(options_.has_target_psnr() ? StepsToNextCheck(progress_.step()) : INT64_MAX));
         progress_ = trainer_->progress();
         INR_RETURN_IF_ERROR(UpdateDone());
         if (absl::Now() >= end) break;
@@ -68,19 +68,20 @@ class FieldFit final : public Fit {
   int64_t samples() const override { return (progress_.step() - resumed_step_) * options_.batch_size(); }
 
   absl::Status WriteCheckpoint(ByteSink sink) const override {
-    return Guarded(
-        [&] { return WriteSafetensors({{{kCheckpointKey, kCheckpointVersion}}, trainer_->Checkpoint()}, sink); });
+    return Guarded(*backend_.device, backend_.priority, [&] {
+      return WriteSafetensors({{{kCheckpointKey, kCheckpointVersion}}, trainer_->Checkpoint()}, sink);
+    });
   }
 
   absl::Status WritePreview(ByteSink sink) const override {
-    return Guarded([&] {
+    return Guarded(*backend_.device, backend_.priority, [&] {
       INR_ASSIGN_OR_RETURN(const ModelFile file, Snapshot());
       return WriteModelFile(file, sink);
     });
   }
 
   absl::StatusOr<v1::Model> Finish(ByteSink sink) override {
-    return Guarded([&]() -> absl::StatusOr<v1::Model> {
+    return Guarded(*backend_.device, backend_.priority, [&]() -> absl::StatusOr<v1::Model> {
       INR_ASSIGN_OR_RETURN(ModelFile file, Snapshot());
       // Scoring unpacks a second copy of the weights, so the training state makes room for it.
       trainer_.reset();
@@ -107,7 +108,7 @@ class FieldFit final : public Fit {
   }
 
   absl::StatusOr<v1::Score> Score(const ModelFile& file) const {
-    INR_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, BuildModel(file, compute_));
+    INR_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, BuildModel(file, backend_));
     return task_->Score(*model);
   }
 
@@ -126,7 +127,7 @@ class FieldFit final : public Fit {
 
   v1::FitOptions options_;
   v1::Domain domain_;
-  Compute compute_;
+  Backend backend_;
   Parameters parameters_;
   std::unique_ptr<Field> field_;
   std::unique_ptr<SignalTask> task_;
@@ -139,12 +140,12 @@ class FieldFit final : public Fit {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Fit>> Fit::Create(const v1::FitOptions& options, Signal signal,
-                                                 std::string_view checkpoint, ComputePool& pool) {
+                                                 std::string_view checkpoint, const Device& device) {
   INR_RETURN_IF_ERROR(CheckOptionsComplete(options));
   const auto kind = std::ranges::find(TaskKinds(), options.task(), &TaskKind::name);
   if (kind == TaskKinds().end()) return Invalid("this build has no task ", Quoted(options.task()));
-  return Guarded([&]() -> absl::StatusOr<std::unique_ptr<Fit>> {
-    auto fit = std::make_unique<FieldFit>(options, *kind, std::move(signal), pool);
+  return Guarded(device, Device::Priority::kTraining, [&]() -> absl::StatusOr<std::unique_ptr<Fit>> {
+    auto fit = std::make_unique<FieldFit>(options, *kind, std::move(signal), device);
     if (!checkpoint.empty()) INR_RETURN_IF_ERROR(fit->Resume(checkpoint));
     return fit;
   });

@@ -13,19 +13,20 @@
 #include "inr/v1/options.pb.h"
 
 #include "server/base/byte_sink.h"
-#include "server/base/compute_pool.h"
 #include "server/base/signal.h"
+#include "server/tensors/device.h"
 
 namespace inr {
 
-// Not thread-safe. With a step budget the model file depends only on the signal, the options and the processor: not on
-// the number of threads, on how Advance slices the work, or on being resumed.
+// Not thread-safe. A checkpoint resumes on any device. On a CPU, with a step budget, the model file depends only on the
+// signal, the options and the processor: not on the number of threads, on how Advance slices the work, or on being
+// resumed.
 class Fit {
  public:
   // `options` come from PlanFit. `checkpoint` is empty, or what WriteCheckpoint wrote for the same signal and options
-  // (DATA_LOSS otherwise); it is not kept. `pool` must outlive the fit.
+  // (DATA_LOSS otherwise); it is not kept. `device` must outlive the fit.
   static absl::StatusOr<std::unique_ptr<Fit>> Create(const v1::FitOptions& options, Signal signal,
-                                                     std::string_view checkpoint, ComputePool& pool);
+                                                     std::string_view checkpoint, const Device& device);
   virtual ~Fit() = default;
 
   // Trains for about `slice`, at least one step, unless done. OUT_OF_RANGE if the fit has diverged.

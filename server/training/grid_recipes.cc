@@ -1,4 +1,5 @@
-// The constants here were tuned on kodim05, kodim15 and kodim23.
+// The constants here were tuned on kodim05, kodim15 and kodim23, and those for smooth pictures on scikit-image's
+// cell, color and retina.
 #include <algorithm>
 #include <cmath>
 
@@ -55,14 +56,17 @@ void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
   const int64_t pixels = SaturatingProduct(domain.size());
   // Pruning and 8-bit entries each hold a fit to about 55 dB.
   const bool exacting = options.target_psnr() > 50;
-  const int64_t budget = options.has_max_parameters() ? options.max_parameters()
-                         : exacting                   ? limits::kTrainedParameters
-                                                      : DefaultBudget(domain);
+  int64_t budget = exacting ? limits::kTrainedParameters : DefaultBudget(domain);
+  if (options.has_max_parameters()) budget = options.max_parameters();
+  // Cubic kernels need huge coefficients for a pattern that alternates from pixel to pixel, as dithering does.
+  const bool ripples = domain.ripple() > 0.04;
 
   // Longer fits do better with smaller steps and a gentler pull.
   const double length = CompleteSchedule(pixels, options) / 320;
-  INR_DEFAULT(training, grid_learning_rate, Rounded(0.08 * std::pow(std::max(length, 1.0), -0.4)));
-  INR_DEFAULT(training, shrinkage, Rounded(0.07 * std::pow(std::max(length, 1.0), -0.3)));
+  // So do smooth pictures, whose detail would drown in the noise of large steps.
+  const double peak = std::clamp(domain.detail() * 10, 0.004, 0.08);
+  INR_DEFAULT(training, grid_learning_rate, Rounded(peak * std::pow(std::max(length, 1.0), -0.4)));
+  INR_DEFAULT(training, shrinkage, exacting ? 0 : Rounded(0.07 * std::pow(std::max(length, 1.0), -0.3)));
   INR_DEFAULT(training, learning_rate, Rounded(0.002 * std::pow(std::max(length, 1.0), -0.5)));
   INR_DEFAULT(training, grid_precision,
               domain.element_type() == v1::ELEMENT_TYPE_UINT8 && !exacting ? v1::TrainingOptions::INT8
@@ -73,7 +77,7 @@ void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
 
   INR_DEFAULT(grid, growth, 2);
   INR_DEFAULT(grid, table_size, 0);
-  INR_DEFAULT(grid, interpolation, v1::GridOptions::O_MOMS);
+  INR_DEFAULT(grid, interpolation, ripples ? v1::GridOptions::LINEAR : v1::GridOptions::O_MOMS);
   INR_DEFAULT(grid, features, domain.channels());
   INR_DEFAULT(grid, finest_features, std::min(grid.features(), FinestComponents(domain, budget)));
   INR_DEFAULT(grid, levels, 4);
@@ -84,6 +88,8 @@ void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
       return TrainedParameters(domain, options) <= 8 * budget;
     }));
   }
+  // Grids that the user has made larger keep their share.
+  if (!options.has_max_parameters()) budget = std::max(budget, TrainedParameters(domain, options) / 8);
   if (!training.has_kept_entries() && StoredParameters(domain, options) > budget) {
     training.set_kept_entries(LargestThatFits(1, budget, [&](int64_t kept) {
       training.set_kept_entries(kept);

@@ -6,8 +6,8 @@
 
 #include "inr/v1/options.pb.h"
 
-#include "server/base/compute_pool.h"
 #include "server/tensors/parameters.h"
+#include "server/training/update.h"
 
 namespace inr {
 
@@ -18,10 +18,12 @@ namespace inr {
 // zeros are fixed, and the rest train without the pull.
 class Optimizer {
  public:
-  Optimizer(v1::TrainingOptions options, Parameters& parameters, Compute compute);
+  Optimizer(v1::TrainingOptions options, Parameters& parameters, const Backend& backend);
 
-  // Applies and clears the gradients. The step spans the shares `from` to `to` of the budget.
-  void Step(double from, double to);
+  // Sets what the next Apply does. The step spans the shares `from` to `to` of the budget.
+  void Plan(double from, double to);
+  // Applies and clears the gradients. It can be recorded and replayed.
+  void Apply();
 
   // The tensors that a checkpoint needs, named after their parameters. Resuming writes into them.
   NamedTensors state();
@@ -34,14 +36,17 @@ class Optimizer {
   };
   // Starts afresh for a parameter that is new or has changed its shape.
   Moments& MomentsOf(const Parameter& parameter);
-  // The weight below which grid entries are zeroed in the step that ends at `progress`.
-  float Threshold(double progress) const;
+  // Which grid entries survive the step that ends at `progress`.
+  kernels::Selection GradualSelection(double progress) const;
 
   v1::TrainingOptions options_;
   Parameters& parameters_;
-  Compute compute_;
+  Backend backend_;
   std::map<std::string, Moments> moments_;
   at::Tensor zeros_fixed_;
+  Uploaded<kernels::AdamStep> steps_;  // One per parameter.
+  Uploaded<kernels::Selection> selection_;
+  at::Tensor threshold_;
 };
 
 }  // namespace inr

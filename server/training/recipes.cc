@@ -20,6 +20,12 @@ int64_t TrainedParameters(const v1::Domain& domain, const v1::FitOptions& option
   return parameters.count();
 }
 
+int64_t NetworkParameters(const v1::Domain& domain, const v1::FitOptions& options) {
+  Parameters parameters;
+  MakeField(options, ShapeOf(domain), parameters);
+  return parameters.count(Parameter::Group::kNetwork);
+}
+
 int64_t LargestThatFits(int64_t low, int64_t high, absl::FunctionRef<bool(int64_t)> fits) {
   while (low < high) {
     const int64_t middle = high - (high - low) / 2;

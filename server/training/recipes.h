@@ -17,6 +17,8 @@ namespace inr {
 int64_t StoredParameters(const v1::Domain& domain, const v1::FitOptions& options);
 // The numbers that it trains.
 int64_t TrainedParameters(const v1::Domain& domain, const v1::FitOptions& options);
+// Those of them that every sample is multiplied by.
+int64_t NetworkParameters(const v1::Domain& domain, const v1::FitOptions& options);
 
 // The largest n from `low` to `high` for which `fits` holds, or `low`. It holds up to some n, then never.
 int64_t LargestThatFits(int64_t low, int64_t high, absl::FunctionRef<bool(int64_t)> fits);

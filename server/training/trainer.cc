@@ -15,6 +15,11 @@ namespace inr {
 namespace {
 
 constexpr char kValuePrefix[] = "value/";
+// Places the first step in a time budget.
+constexpr double kGuessedSecondsPerSample = 3e-8;
+constexpr double kGpuSecondsPerWait = 0.01;
+// LibTorch allocates and initialises on first use, which cannot be recorded.
+constexpr int kStepsBeforeRecording = 2;
 
 }  // namespace
 
@@ -24,10 +29,14 @@ Trainer::Trainer(const v1::FitOptions& options, Parameters& parameters, Field& f
       field_(field),
       task_(task),
       backend_(backend),
-      optimizer_(options.training(), parameters, backend.compute),
-      counters_(at::zeros({sizeof(Counters) / sizeof(double)}, at::kDouble)) {}
+      optimizer_(options.training(), parameters, backend),
+      counters_(at::zeros({sizeof(Counters) / sizeof(double)}, at::kDouble)),
+      index_(1, backend.memory()),
+      loss_(at::zeros({}, backend.memory())) {
+  counters().seconds_per_step = options.batch_size() * kGuessedSecondsPerSample;
+}
 
-double Trainer::SpentAfter(int steps) const {
+double Trainer::SpentAfter(int64_t steps) const {
   const Counters& now = counters();
   const double of_steps = options_.has_steps() ? (now.steps + steps) / options_.steps() : 0;
   const double of_time =
@@ -35,32 +44,51 @@ double Trainer::SpentAfter(int steps) const {
   return std::min(1.0, std::max(of_steps, of_time));
 }
 
-absl::Status Trainer::Step() {
+void Trainer::QueueStep() {
+  loss_.copy_(task_.Backpropagate(field_, {index_, options_.seed(), options_.batch_size(), backend_}));
+  if (const at::Tensor penalty = field_.Penalty(); penalty.defined()) penalty.backward();
+  optimizer_.Apply();
+}
+
+void Trainer::QueueOrReplayStep() {
+  // The plain forms read their settings on the host.
+  if (!task_.replayable() || backend_.form == Form::kPlain || !backend_.device->trusts_all()) return QueueStep();
+  if (!std::ranges::equal(parameters_, last_values_, &at::Tensor::is_same, &Parameter::value)) {
+    last_values_.clear();
+    for (const Parameter& parameter : parameters_) last_values_.push_back(parameter.value);
+    steps_in_place_ = 0;
+    replay_ = nullptr;
+  }
+  if (replay_ == nullptr && steps_in_place_++ == kStepsBeforeRecording)
+    replay_ = backend_.device->Record([this] { QueueStep(); });
+  replay_ == nullptr ? QueueStep() : replay_();
+}
+
+absl::Status Trainer::Run(int64_t max_steps) {
   const auto start = std::chrono::steady_clock::now();
   Counters& now = counters();
-  const auto index = static_cast<int64_t>(now.steps);
-  const auto loss =
-      task_.Backpropagate(field_, {index, options_.seed(), options_.batch_size(), backend_}).item<double>();
-  if (!std::isfinite(loss)) {
-    return absl::OutOfRangeError(
-        absl::StrCat("the fit diverged at step ", index + 1, ": its loss is ", loss, "; try a lower learning rate"));
-  }
-  if (const at::Tensor penalty = field_.Penalty(); penalty.defined()) penalty.backward();
-
-  const auto elapsed = [&] { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(); };
-  if (index == 0) now.seconds_per_step = elapsed();
-  {
+  // The first steps say little about the rest, so a run at most doubles the steps so far.
+  const double wanted = backend_.device->is_gpu() ? std::min(kGpuSecondsPerWait / now.seconds_per_step, now.steps) : 1;
+  int64_t steps = 0;
+  do {
+    index_.host()[0] = static_cast<int64_t>(now.steps) + steps;
+    index_.Upload();
+    optimizer_.Plan(SpentAfter(steps), SpentAfter(steps + 1));
+    QueueOrReplayStep();
     const at::NoGradGuard no_gradients;
-    optimizer_.Step(SpentAfter(0), SpentAfter(1));
-    field_.AfterStep(SpentAfter(1));
-  }
+    field_.AfterStep(SpentAfter(++steps));
+  } while (steps < max_steps && steps < wanted && SpentAfter(steps) < 1);
 
-  const double seconds = elapsed();
-  now.steps += 1;
+  const auto loss = loss_.item<double>();
+  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  now.loss = std::lerp(now.loss, loss, now.steps == 0 || steps > 1 ? 1 : 0.5);
+  now.steps += steps;
   now.seconds += seconds;
-  now.seconds_per_step = std::lerp(now.seconds_per_step, seconds, std::max(0.05, 1 / now.steps));
-  now.loss = std::lerp(now.loss, loss, index == 0 ? 1 : 0.5);
-  return absl::OkStatus();
+  now.seconds_per_step =
+      std::lerp(now.seconds_per_step, seconds / steps, std::max(steps > 1 ? 0.5 : 0.05, 1 / now.steps));
+  if (std::isfinite(loss)) return absl::OkStatus();
+  return absl::OutOfRangeError(
+      absl::StrCat("the fit diverged at step ", now.steps, ": its loss is ", loss, "; try a lower learning rate"));
 }
 
 v1::Progress Trainer::progress() const {
@@ -91,7 +119,8 @@ absl::Status Trainer::Restore(const NamedTensors& checkpoint) {
   // A field may have resized its parameters since it was built.
   for (Parameter& parameter : parameters_) {
     const auto saved = checkpoint.find(kValuePrefix + parameter.name);
-    if (saved != checkpoint.end()) parameter.value = at::empty(saved->second.sizes()).set_requires_grad(true);
+    if (saved != checkpoint.end())
+      parameter.value = at::empty(saved->second.sizes(), backend_.memory()).set_requires_grad(true);
   }
   for (const auto& [name, tensor] : Checkpoint()) {
     const auto saved = checkpoint.find(name);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "inr/v1/job.pb.h"
@@ -18,8 +20,9 @@ class Trainer {
   // Reads the budget, batch size, seed and training options. The parameters have values. All must outlive the trainer.
   Trainer(const v1::FitOptions& options, Parameters& parameters, Field& field, Task& task, Backend backend);
 
-  // OUT_OF_RANGE if the loss is no longer finite.
-  absl::Status Step();
+  // Takes from 1 to `max_steps` steps: one on a CPU, and on a GPU a few milliseconds' worth, waiting for it only after
+  // the last. OUT_OF_RANGE if the loss is no longer finite.
+  absl::Status Run(int64_t max_steps = 1);
   bool budget_spent() const { return SpentAfter(0) >= 1; }
   v1::Progress progress() const;
 
@@ -39,7 +42,11 @@ class Trainer {
   Counters& counters() const { return *static_cast<Counters*>(counters_.data_ptr()); }
 
   // The share of the budget that is spent after `steps` more.
-  double SpentAfter(int steps) const;
+  double SpentAfter(int64_t steps) const;
+  // Queues everything of a step that happens on the device.
+  void QueueStep();
+  // The same, from a recording once the parameters have stayed in place for a few steps.
+  void QueueOrReplayStep();
 
   v1::FitOptions options_;
   Parameters& parameters_;
@@ -48,6 +55,12 @@ class Trainer {
   Backend backend_;
   Optimizer optimizer_;
   at::Tensor counters_;
+  Uploaded<int64_t> index_;
+  at::Tensor loss_;
+
+  std::vector<at::Tensor> last_values_;  // The parameters of the last step.
+  int steps_in_place_ = 0;
+  std::function<void()> replay_;
 };
 
 }  // namespace inr

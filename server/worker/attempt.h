@@ -3,11 +3,11 @@
 #include <functional>
 #include <stop_token>
 
-#include "server/base/compute_pool.h"
 #include "server/metrics/metrics.h"
 #include "server/queue/job_queue.h"
 #include "server/storage/blobs.h"
 #include "server/storage/clock.h"
+#include "server/tensors/device.h"
 #include "server/training/fit.h"
 
 namespace inr {
@@ -16,7 +16,7 @@ namespace inr {
 struct WorkerContext {
   JobQueue& queue;
   Blobs& blobs;
-  ComputePool& pool;
+  const Device& device;
   Metrics& metrics;
   Clock clock;
   std::function<decltype(Fit::Create)> create_fit = Fit::Create;

@@ -6,7 +6,7 @@
 
 namespace inr {
 
-// Runs the queue's jobs one after another, each on the whole pool, until a stop is requested.
+// Runs the queue's jobs one after another, each on the whole device, until a stop is requested.
 void RunWorker(const WorkerContext& context, const std::stop_token& stop);
 
 }  // namespace inr

@@ -1,8 +1,7 @@
 // Times one model in the engine and through gRPC, and prints the figures as JSON.
 //
-//     query_bench ADDRESS MODEL
+//     query_bench ADDRESS MODEL [DEVICE]
 #include <algorithm>
-#include <ctime>
 #include <iostream>
 #include <map>
 #include <string>
@@ -18,6 +17,7 @@
 #include "inr/v1/query.grpc.pb.h"
 
 #include "client/cpp/client.h"
+#include "server/devices/open.h"
 #include "server/serving/model.h"
 
 namespace inr {
@@ -66,18 +66,14 @@ class BareStream final : public v1::QueryService::Service {
     return grpc::Status::OK;
   }
 
-  // The processor time of both ends together.
-  double CpuSeconds() {
+  double Seconds() {
     int port = 0;
     const auto server = grpc::ServerBuilder()
                             .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
                             .RegisterService(this)
                             .BuildAndStart();
     const client::Client client({.address = absl::StrCat("127.0.0.1:", port)});
-    constexpr int kRounds = 5;
-    const std::clock_t start = std::clock();
-    for (int round = 0; round < kRounds; ++round) ABSL_CHECK_OK(client.Render({}, {}, Discard));
-    return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / kRounds;
+    return MedianSeconds(9, {[&] { ABSL_CHECK_OK(client.Render({}, {}, Discard)); }})[0];
   }
 
  private:
@@ -87,14 +83,15 @@ class BareStream final : public v1::QueryService::Service {
 
 class Bench {
  public:
-  Bench(const std::string& address, const std::string& name) : address_(address), client_({.address = address}) {
+  Bench(const std::string& address, const std::string& name, const std::string& device)
+      : address_(address), client_({.address = address}) {
     source_.set_model(name);
     std::string file;
     ABSL_CHECK_OK(client_.ExportModel(name, [&](std::string_view bytes) {
       file.append(bytes);
       return absl::OkStatus();
     }));
-    model_ = Model::Load(file, pool_).value();
+    model_ = Model::Load(file, *(device_ = OpenDevice(device, pool_).value())).value();
   }
 
   void TimePoints() {
@@ -137,8 +134,8 @@ class Bench {
     const auto pixels = static_cast<double>(plan.x.size * plan.y.size);
     figures_["engine_render_rate"] = pixels / seconds[0];
     figures_["grpc_render_rate"] = pixels / seconds[1];
-    const double transport = BareStream(band.size() * sizeof(float), plan.y.size / plan.band_rows).CpuSeconds();
-    figures_["shared_cores_limit_rate"] = pixels / (seconds[0] + transport / pool_.threads());
+    figures_["bare_stream_rate"] =
+        pixels / BareStream(band.size() * sizeof(float), plan.y.size / plan.band_rows).Seconds();
     figures_["grpc_jpeg_rate"] = pixels / seconds[2];
   }
 
@@ -171,6 +168,7 @@ class Bench {
   client::Client client_;
   v1::Source source_;
   ComputePool pool_{AvailableCores()};
+  std::unique_ptr<Device> device_;
   std::shared_ptr<const Model> model_;
   std::map<std::string, double> figures_;
 };
@@ -179,8 +177,8 @@ class Bench {
 }  // namespace inr
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): a benchmark may end on an exception.
-  ABSL_QCHECK_EQ(argc, 3) << "usage: query_bench ADDRESS MODEL";
-  inr::Bench bench(argv[1], argv[2]);
+  ABSL_QCHECK(argc == 3 || argc == 4) << "usage: query_bench ADDRESS MODEL [DEVICE]";
+  inr::Bench bench(argv[1], argv[2], argc == 4 ? argv[3] : "cpu");
   bench.TimePoints();
   bench.TimeRender();
   bench.TimeOnePoint();

@@ -14,6 +14,7 @@
 #include "server/training/fit.h"
 #include "server/training/plan.h"
 #include "tests/support/status_testing.h"
+#include "tests/support/test_device.h"
 
 namespace inr {
 
@@ -28,7 +29,6 @@ inline double Waves(double x, double y, int channel) {
 inline Signal Paint(int64_t width, int64_t height, int channels, const Painter& painter = Waves,
                     v1::ElementType type = v1::ELEMENT_TYPE_FLOAT32) {
   const Array pixels(type, {height, width, channels});
-  Signal signal{.arrays = {{std::string(Signal::kValues), pixels}}};
   pixels.Visit([&](auto values) {
     for (int64_t i = 0; i < pixels.size(); ++i) {
       const int64_t row = i / channels / width;
@@ -36,15 +36,8 @@ inline Signal Paint(int64_t width, int64_t height, int channels, const Painter& 
       const double value = painter((column + 0.5) / width, (row + 0.5) / height, i % channels);
       values[i] = type == v1::ELEMENT_TYPE_FLOAT32 ? value : std::round(value * FullScale(type));
     }
-    signal.domain.set_min_value(std::ranges::min(values) / FullScale(type));
-    signal.domain.set_max_value(std::ranges::max(values) / FullScale(type));
   });
-  signal.domain.add_size(width);
-  signal.domain.add_size(height);
-  signal.domain.set_channels(channels);
-  signal.domain.set_has_alpha(channels % 2 == 0);
-  signal.domain.set_element_type(type);
-  return signal;
+  return PictureSignal(pixels, /*has_alpha=*/channels % 2 == 0);
 }
 
 inline v1::FitOptions Options(const std::string& architecture,
@@ -53,11 +46,6 @@ inline v1::FitOptions Options(const std::string& architecture,
   options.set_architecture(architecture);
   options.mutable_settings()->insert(settings.begin(), settings.end());
   return options;
-}
-
-inline ComputePool& TestPool() {
-  static ComputePool pool(2);
-  return pool;
 }
 
 inline auto AppendTo(std::string& file) {
@@ -75,12 +63,13 @@ inline std::string FinishFit(Fit& fit) {
   return file;
 }
 
-inline std::string FitToFile(const Signal& signal, const v1::FitOptions& options = {}, ComputePool& pool = TestPool()) {
-  return FinishFit(*Must(Fit::Create(Must(PlanFit(options, signal.domain)), signal, "", pool)));
+inline std::string FitToFile(const Signal& signal, const v1::FitOptions& options = {},
+                             const Device& device = TestDevice()) {
+  return FinishFit(*Must(Fit::Create(Must(PlanFit(options, signal.domain)), signal, "", device)));
 }
 
 inline std::shared_ptr<const Model> FitToModel(const Signal& signal, const v1::FitOptions& options = {}) {
-  return Must(Model::Load(FitToFile(signal, options), TestPool()));
+  return Must(Model::Load(FitToFile(signal, options), TestDevice()));
 }
 
 }  // namespace inr

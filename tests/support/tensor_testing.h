@@ -9,6 +9,7 @@
 #include "gtest/gtest.h"
 
 #include "server/tensors/backend.h"
+#include "tests/support/test_device.h"
 
 namespace inr {
 
@@ -23,17 +24,14 @@ class RandomTensors {
   at::Generator generator_ = at::detail::createCPUGenerator(7);
 };
 
-inline Backend TestBackend(Form form) {
-  static ComputePool pool(2);
-  return {form, {&pool, ComputePool::Priority::kTraining}};
-}
+inline Backend TestBackend(Form form) { return {form, &TestDevice(), Device::Priority::kTraining}; }
 
 // Whether no element differs by more than `tolerance` times the largest expected magnitude.
 inline testing::AssertionResult Close(const at::Tensor& actual, const at::Tensor& expected, double tolerance) {
   if (!actual.defined() || actual.sizes() != expected.sizes())
     return testing::AssertionFailure() << "the shapes differ";
   if (expected.numel() == 0) return testing::AssertionSuccess();
-  const auto error = (actual.to(at::kDouble) - expected).abs().max().item<double>();
+  const auto error = (actual.cpu().to(at::kDouble) - expected).abs().max().item<double>();
   const auto largest = expected.abs().max().item<double>();
   if (error <= tolerance * largest) return testing::AssertionSuccess();
   return testing::AssertionFailure() << "off by " << error << " in values up to " << largest;

@@ -1,6 +1,4 @@
-#include "server/kernels/adam.h"
-
-#include <cmath>
+#include "server/kernels/cpu/cpu_kernels.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "server/kernels/cpu/adam.cc"
@@ -12,29 +10,19 @@ HWY_BEFORE_NAMESPACE();
 namespace inr::kernels::HWY_NAMESPACE {
 namespace {
 
-void Adam(const AdamStep& settings, int64_t count, float* HWY_RESTRICT value, float* HWY_RESTRICT gradient,
-          float* HWY_RESTRICT mean, float* HWY_RESTRICT mean_square) {
-  const AdamStep step = settings;
-  const double root_correction = std::sqrt(1 - std::pow(step.beta2, step.step));
-  const V rate = Splat(step.rate * root_correction / (1 - std::pow(step.beta1, step.step)));
-  const V epsilon = Splat(step.epsilon * root_correction);
-  // Moments that get no gradient would decay into denormal numbers, which are slow.
-  const V tiny = Splat(1e-34);
-
-  const auto update = [&](int64_t at, auto load, auto store) HWY_ATTR {
-    const V g = load(gradient + at);
-    const V before = load(value + at);
-    const V m = Splat(step.beta1) * load(mean + at) + Splat(1 - step.beta1) * g;
-    const V v = Splat(step.beta2) * load(mean_square + at) + (Splat(1 - step.beta2) * g * g + tiny);
-    const V moved = before - rate * m / (hn::Sqrt(v) + epsilon);
-    const V magnitude = hn::Abs(moved) - Splat(step.shrinkage);
-    auto zero = magnitude <= Splat(step.threshold);
-    if (step.keep_zeros) zero = hn::Or(zero, before == Splat(0));
-    store(hn::IfThenZeroElse(zero, hn::CopySignToAbs(magnitude, moved)), value + at);
-    store(hn::IfThenZeroElse(hn::Abs(m) < tiny, m), mean + at);
-    store(v, mean_square + at);
-    store(Splat(0), gradient + at);
+void Adam(const AdamUpdate& arrays, float threshold) {
+  const AdamStep step = *arrays.step;
+  const auto update = [step, threshold, arrays](int64_t at, auto load, auto store) HWY_ATTR {
+    V value = load(arrays.value + at);
+    V mean = load(arrays.mean + at);
+    V mean_square = load(arrays.mean_square + at);
+    AdamFormula(step, threshold, load(arrays.gradient + at), value, mean, mean_square);
+    store(value, arrays.value + at);
+    store(mean, arrays.mean + at);
+    store(mean_square, arrays.mean_square + at);
+    store(Splat(0), arrays.gradient + at);
   };
+  const int64_t count = arrays.count;
   int64_t at = 0;
   for (; at + kLanes <= count; at += kLanes) {
     update(at, [](const float* from) HWY_ATTR { return Load(from); }, [](V v, float* to) HWY_ATTR { Store(v, to); });
@@ -54,9 +42,7 @@ namespace inr::kernels {
 
 HWY_EXPORT(Adam);
 
-void Adam(const AdamStep& step, int64_t count, float* value, float* gradient, float* mean, float* mean_square) {
-  HWY_DYNAMIC_DISPATCH(Adam)(step, count, value, gradient, mean, mean_square);
-}
+void AdamHere(const AdamUpdate& update, float threshold) { HWY_DYNAMIC_DISPATCH(Adam)(update, threshold); }
 
 }  // namespace inr::kernels
 #endif

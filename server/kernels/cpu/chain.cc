@@ -2,14 +2,13 @@
 //
 // Backpropagation takes the points a pass at a time. First each task runs its tiles through the layers, summing their
 // gradients in a slot of its own. Then GridPass adds to the grids. No sum depends on which thread runs what.
-#include "server/kernels/chain.h"
-
 #include <algorithm>
 #include <functional>
 #include <numeric>
 
 #include "server/base/checked_size.h"
 #include "server/kernels/cpu/chain_tile.h"
+#include "server/kernels/cpu/cpu_kernels.h"
 #include "server/kernels/cpu/grid_pass.h"
 #include "server/kernels/cpu/tile.h"
 
@@ -33,7 +32,7 @@ double Backpropagate(const Chain& chain, const float* input, int64_t count, Seed
                      Compute compute) {
   if (count == 0) return 0;
   // A task also clears and sums a slot, so it takes two tiles at least.
-  const int64_t task_points = std::max<int64_t>(chain.points_per_task() / 2 / kTile, 2) * kTile;
+  const int64_t task_points = std::max<int64_t>(PointsPerTask(chain) / 2 / kTile, 2) * kTile;
   const int64_t slots = std::min(kMaxTasksPerPass, CeilDiv(count, task_points));
   const int64_t slot_floats = LayerSums::Floats(chain);
   thread_local Scratch scratch;
@@ -78,42 +77,42 @@ double Backpropagate(const Chain& chain, const float* input, int64_t count, Seed
 
 }  // namespace
 
-int64_t Chain::points_per_task() const {
+int64_t PointsPerTask(const Chain& chain) {
   // In multiply-adds. Reading a level costs about as much as 300.
-  int64_t cost = grid ? 300 * std::ssize(grid->levels) : 1;
-  for (const Layer& layer : layers) cost += layer.inputs * layer.outputs;
+  int64_t cost = chain.grid ? 300 * std::ssize(chain.grid->levels) : 1;
+  for (const Layer& layer : chain.layers) cost += layer.inputs * layer.outputs;
   return std::clamp<int64_t>((int64_t{1} << 22) / cost / kTile, 1, 32) * kTile;
 }
 
-void ChainForward(const Chain& chain, const float* input, int64_t count, float* output) {
+void ChainForwardHere(const Chain& chain, const float* input, int64_t count, float* output) {
   ForwardRange(chain, input, 0, count, output);
 }
 
-void ChainForward(const Chain& chain, const float* input, int64_t count, float* output, Compute compute) {
-  const int64_t task_points = chain.points_per_task();
-  compute.ParallelFor(CeilDiv(count, task_points), [&](int64_t task) {
+void CpuKernels::ChainForward(const Chain& chain, const float* input, int64_t count, float* output) const {
+  const int64_t task_points = PointsPerTask(chain);
+  compute_.ParallelFor(CeilDiv(count, task_points), [&](int64_t task) {
     ForwardRange(chain, input, task * task_points, std::min(count, (task + 1) * task_points), output);
   });
 }
 
-void ChainBackward(const Chain& chain, const float* input, int64_t count, const float* output_gradient,
-                   float* input_gradient, Compute compute) {
+void CpuKernels::ChainBackward(const Chain& chain, const float* input, int64_t count, const float* output_gradient,
+                               float* input_gradient) const {
   const int outputs = chain.outputs();
   const auto seed = [&](int64_t first, int size, const float* /*output*/, float* gradient) {
     LoadTile(output_gradient + first * outputs, size, outputs, gradient);
     return 0.0F;
   };
-  Backpropagate(chain, input, count, seed, input_gradient, compute);
+  Backpropagate(chain, input, count, seed, input_gradient, compute_);
 }
 
-double ChainSquaredError(const Chain& chain, const float* input, int64_t count, const float* target, float weight,
-                         Compute compute) {
+void CpuKernels::ChainSquaredError(const Chain& chain, const float* input, int64_t count, const float* target,
+                                   float weight, float* loss) const {
   const int outputs = chain.outputs();
   const auto seed = [&](int64_t first, int size, const float* output, float* gradient) {
     LoadTile(target + first * outputs, size, outputs, gradient);
     return ScaledDifference(output, outputs, size, 2 * weight, gradient);
   };
-  return weight * Backpropagate(chain, input, count, seed, nullptr, compute);
+  *loss += weight * Backpropagate(chain, input, count, seed, nullptr, compute_);
 }
 
 }  // namespace inr::kernels

@@ -1,9 +1,9 @@
-#include "server/kernels/sampling.h"
-
 #include <algorithm>
-#include <cmath>
+#include <cstdint>
 
+#include "server/kernels/cpu/cpu_kernels.h"
 #include "server/kernels/cpu/tile.h"
+#include "server/kernels/math/scalar.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "server/kernels/cpu/sampling.cc"
@@ -24,64 +24,78 @@ HWY_INLINE hn::Vec<Tag> ToFloats(Tag tag, Stored stored) {
   }
 }
 
-void SamplePixels(const PixelBatch& batch, int64_t first, int64_t count, float* coordinates, float* targets) {
-  const int64_t height = batch.pixels->shape()[0];
-  const int64_t width = batch.pixels->shape()[1];
-  const int channels = batch.pixels->shape()[2];
-  const double run = static_cast<double>(height * width) / batch.size;
-  // The runs' starting places are drawn again once each has been through its pixels.
-  const auto steps_per_epoch = static_cast<int64_t>(std::ceil(run));
-  const auto uint = [](uint64_t value) HWY_ATTR { return hn::Set(kUints, static_cast<uint32_t>(value)); };
-  const U key =
-      Scramble(Scramble(Scramble(uint(batch.seed)) + uint(batch.seed >> 32)) + uint(batch.step / steps_per_epoch));
-  const U advance = uint((static_cast<uint64_t>(batch.step % steps_per_epoch) << 32) / steps_per_epoch);
+// The sampling formula works in doubles, and so on half as many lanes.
+namespace half {
 
-  constexpr hn::ScalableTag<double> kDoubles;
-  constexpr hn::Rebind<uint32_t, decltype(kDoubles)> kHalfUints;
-  constexpr hn::Rebind<int32_t, decltype(kDoubles)> kHalfInts;
-  constexpr hn::Rebind<float, decltype(kDoubles)> kHalfFloats;
-  const auto real = [&](double value) HWY_ATTR { return hn::Set(kDoubles, value); };
-  for (int64_t done = 0; done < count; done += kTile) {
-    const int points = std::min<int64_t>(kTile, count - done);
-    HWY_ALIGN uint32_t phase[kTile];
-    HWY_ALIGN int32_t pixel[kTile];
-    HWY_ALIGN float centres[2 * kTile];
-    for (int i = 0; i < points; i += kLanes) {
-      hn::Store(Scramble(hn::Iota(kUints, first + done + i) ^ key) + advance, kUints, phase + i);
-    }
-    for (int i = 0; i < points; i += kLanes / 2) {
-      const auto place = hn::Iota(kDoubles, first + done + i) +
-                         hn::PromoteTo(kDoubles, hn::Load(kHalfUints, phase + i)) * real(0x1p-32);
-      const auto index = hn::Min(hn::Floor(place * real(run)), real(height * width - 1));
-      const auto y = hn::Floor((index + real(0.5)) * real(1.0 / width));
-      const auto x = index - y * real(width);
-      hn::Store(hn::DemoteTo(kHalfInts, index), kHalfInts, pixel + i);
-      hn::Store(hn::DemoteTo(kHalfFloats, (x + real(0.5)) * real(1.0 / width)), kHalfFloats, centres + i);
-      hn::Store(hn::DemoteTo(kHalfFloats, (y + real(0.5)) * real(1.0 / height)), kHalfFloats, centres + kTile + i);
-    }
-    StoreTile(centres, points, 2, coordinates + 2 * done, 2);
+constexpr hn::ScalableTag<double> kDoubles;
+constexpr hn::Rebind<uint32_t, decltype(kDoubles)> kUints;
+constexpr hn::Rebind<int32_t, decltype(kDoubles)> kInts;
+constexpr hn::Rebind<float, decltype(kDoubles)> kFloats;
+using D = hn::Vec<decltype(kDoubles)>;
+using U = hn::Vec<decltype(kUints)>;
 
-    float* HWY_RESTRICT to = targets + done * channels;
-    batch.pixels->Visit([&](auto values) HWY_ATTR {
-      constexpr hn::FixedTag<float, 4> kPixel;
-      constexpr hn::FixedTag<typename decltype(values)::value_type, 4> kStored;
-      const auto gain = hn::Set(kPixel, batch.gain);
-      const auto bias = hn::Set(kPixel, batch.bias);
-      const auto size = static_cast<int64_t>(values.size());
-      for (int i = 0; i < points; ++i) {
-        // Four values at a time wherever they fit: the next pixel overwrites the surplus.
-        const int64_t from = int64_t{pixel[i]} * channels;
-        const bool fits = from + 4 <= size && i + 4 <= points;
-        const auto stored = fits ? hn::LoadU(kStored, &values[from]) : hn::LoadN(kStored, &values[from], channels);
-        const auto target = hn::MulAdd(ToFloats(kPixel, stored), gain, bias);
-        if (fits) {
-          hn::StoreU(target, kPixel, to + i * channels);
-        } else {
-          hn::StoreN(target, kPixel, to + i * channels, channels);
-        }
-      }
-    });
+HWY_INLINE U MulLow(U x, uint32_t factor) { return x * hn::Set(kUints, factor); }
+HWY_INLINE U AddLow(U x, uint32_t term) { return x + hn::Set(kUints, term); }
+HWY_INLINE U XorWith(U x, uint32_t bits) { return x ^ hn::Set(kUints, bits); }
+template <int kBits>
+HWY_INLINE U ShiftDown(U x) {
+  return hn::ShiftRight<kBits>(x);
+}
+HWY_INLINE D SplatReal(double value) { return hn::Set(kDoubles, value); }
+HWY_INLINE D ToReal(U x) { return hn::PromoteTo(kDoubles, x); }
+HWY_INLINE D AtMost(D x, double limit) { return hn::Min(x, SplatReal(limit)); }
+
+#define INR_INLINE HWY_INLINE
+#include "server/kernels/math/hash-inl.h"
+#include "server/kernels/math/sampling-inl.h"
+#undef INR_INLINE
+
+void LocateSamples(const PixelBatch batch, const PixelDraw draw, int64_t first, int count, int32_t* pixels,
+                   float* centres) {
+  for (int i = 0; i < count; i += kLanes / 2) {
+    D pixel, x, y;
+    LocateSample(batch, draw, hn::Iota(kUints, first + i), pixel, x, y);
+    hn::Store(hn::DemoteTo(kInts, pixel), kInts, pixels + i);
+    hn::Store(hn::DemoteTo(kFloats, x), kFloats, centres + i);
+    hn::Store(hn::DemoteTo(kFloats, y), kFloats, centres + kTile + i);
   }
+}
+
+}  // namespace half
+
+template <typename Element>
+void ReadTargets(const PixelBatch& batch, const int32_t* pixels, int count, float* HWY_RESTRICT targets) {
+  constexpr hn::FixedTag<float, 4> kPixel;
+  constexpr hn::FixedTag<Element, 4> kStored;
+  const auto gain = hn::Set(kPixel, batch.gain);
+  const auto bias = hn::Set(kPixel, batch.bias);
+  const int64_t channels = batch.channels;
+  const int64_t size = channels * batch.width * batch.height;
+  const auto* values = static_cast<const Element*>(batch.pixels);
+  for (int i = 0; i < count; ++i, targets += channels) {
+    // Four values at a time wherever they fit: the next pixel overwrites the surplus.
+    const int64_t from = pixels[i] * channels;
+    if (from + 4 <= size && i + 4 <= count) {
+      hn::StoreU(hn::MulAdd(ToFloats(kPixel, hn::LoadU(kStored, values + from)), gain, bias), kPixel, targets);
+    } else {
+      hn::StoreN(hn::MulAdd(ToFloats(kPixel, hn::LoadN(kStored, values + from, channels)), gain, bias), kPixel, targets,
+                 channels);
+    }
+  }
+}
+
+void SamplePixels(const PixelBatch& batch, int64_t first, int64_t count, float* coordinates, float* targets) {
+  const PixelDraw draw = scalar::DrawOf(batch, *batch.step);
+  const auto read = batch.element_bytes == 1   ? ReadTargets<uint8_t>
+                    : batch.element_bytes == 2 ? ReadTargets<uint16_t>
+                                               : ReadTargets<float>;
+  ForEachTile(0, count, [&](int64_t done, int points) HWY_ATTR {
+    HWY_ALIGN int32_t pixels[kTile];
+    HWY_ALIGN float centres[2 * kTile];
+    half::LocateSamples(batch, draw, first + done, points, pixels, centres);
+    StoreTile(centres, points, 2, coordinates + 2 * done, 2);
+    read(batch, pixels, points, targets + done * batch.channels);
+  });
 }
 
 }  // namespace
@@ -93,7 +107,7 @@ namespace inr::kernels {
 
 HWY_EXPORT(SamplePixels);
 
-void SamplePixels(const PixelBatch& batch, int64_t first, int64_t count, float* coordinates, float* targets) {
+void SamplePixelsHere(const PixelBatch& batch, int64_t first, int64_t count, float* coordinates, float* targets) {
   HWY_DYNAMIC_DISPATCH(SamplePixels)(batch, first, count, coordinates, targets);
 }
 

@@ -12,9 +12,9 @@
 #include "hwy/highway.h"
 
 #include "server/kernels/activation.h"
+#include "server/kernels/adam.h"
 #include "server/kernels/grid.h"
 
-#define INR_INLINE HWY_INLINE
 #define INR_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
@@ -47,9 +47,12 @@ HWY_INLINE U ShiftDown(U x) {
   return hn::ShiftRight<kBits>(x);
 }
 
+#define INR_INLINE HWY_INLINE
 #include "server/kernels/math/activations-inl.h"
+#include "server/kernels/math/adam-inl.h"
 #include "server/kernels/math/hash-inl.h"
 #include "server/kernels/math/interpolation-inl.h"
+#undef INR_INLINE
 
 // Takes kLanes records of kWidth floats, packed in kWidth vectors, and leaves field i of every record in v[i].
 // kWidth is a power of two.

@@ -8,10 +8,9 @@
 
 #include "gmock/gmock.h"
 
-#include "server/kernels/adam.h"
-#include "server/kernels/chain.h"
+#include "server/base/array.h"
+#include "server/kernels/cpu/cpu_kernels.h"
 #include "server/kernels/rescale.h"
-#include "server/kernels/sampling.h"
 #include "tests/support/instruction_sets.h"
 
 namespace inr::kernels {
@@ -26,7 +25,7 @@ using Kind = Activation::Kind;
 class KernelTest : public OnEachInstructionSet {
  protected:
   ComputePool pool_{1};
-  Compute compute_{&pool_, ComputePool::Priority::kTraining};
+  CpuKernels kernels_{{&pool_, ComputePool::Priority::kTraining}};
 };
 INR_ON_EACH_INSTRUCTION_SET(KernelTest);
 
@@ -53,8 +52,8 @@ TEST_P(KernelTest, ActivationsMatchKnownValues) {
     const Chain chain{.inputs = 1, .layers = {{.inputs = 1, .outputs = 1, .activation = c.activation, .weight = &one}}};
     float y = NAN;
     float slope = NAN;
-    ChainForward(chain, &c.z, 1, &y);
-    ChainBackward(chain, &c.z, 1, &one, &slope, compute_);
+    ChainForwardHere(chain, &c.z, 1, &y);
+    kernels_.ChainBackward(chain, &c.z, 1, &one, &slope);
     EXPECT_NEAR(y, c.y, 1e-6);
     EXPECT_NEAR(slope, c.slope, 3e-5);
   }
@@ -69,7 +68,7 @@ TEST_P(KernelTest, ComplexGaborMatchesComplexArithmetic) {
   const std::complex<double> expected = std::exp(std::complex<double>(0, 5) * z - std::norm(2.0 * z));
   const float input[] = {0.3, -0.1};
   float y[2];
-  ChainForward(chain, input, 1, y);
+  ChainForwardHere(chain, input, 1, y);
   EXPECT_THAT(y, ElementsAre(FloatNear(expected.real(), 1e-6), FloatNear(expected.imag(), 1e-6)));
 }
 
@@ -78,7 +77,7 @@ std::vector<float> ReadLine(Interpolation interpolation, const std::vector<float
   const GridLevel level{
       .resolution = {size}, .row_length = size, .entries = size, .features = 1, .table = table.data()};
   std::vector<float> y(x.size());
-  ChainForward({.inputs = 1, .grid = Grid{1, interpolation, {level}}}, x.data(), std::ssize(x), y.data());
+  ChainForwardHere({.inputs = 1, .grid = Grid{1, interpolation, {level}}}, x.data(), std::ssize(x), y.data());
   return y;
 }
 
@@ -110,8 +109,12 @@ TEST_P(KernelTest, AdamMatchesItsDefinition) {
       v[i] = 0.99 * v[i] + 0.01 * g * g;
       expected[i] -= 0.1 * m[i] / (1 - std::pow(0.9, step)) / (std::sqrt(v[i] / (1 - std::pow(0.99, step))) + 1e-3);
     }
-    Adam({.rate = 0.1, .beta1 = 0.9, .beta2 = 0.99, .epsilon = 1e-3, .step = step}, kCount, value.data(),
-         gradient.data(), mean.data(), mean_square.data());
+    const float root = std::sqrt(1 - std::pow(0.99, step));
+    const AdamStep settings{.rate = static_cast<float>(0.1 * root / (1 - std::pow(0.9, step))),
+                            .epsilon = 1e-3F * root,
+                            .beta1 = 0.9,
+                            .beta2 = 0.99};
+    AdamHere({&settings, kCount, value.data(), gradient.data(), mean.data(), mean_square.data()}, /*threshold=*/9);
     EXPECT_THAT(value, Pointwise(FloatNear(1e-5), expected));
     EXPECT_THAT(gradient, Each(0));
   }
@@ -119,16 +122,22 @@ TEST_P(KernelTest, AdamMatchesItsDefinition) {
 
 TEST_P(KernelTest, AdamShrinksPrunesAndKeepsZeros) {
   std::vector<float> value = {1, -1, 0.25, 0.05, 0}, gradient = {0, 0, 0, 0, 1}, mean(5), mean_square(5);
-  Adam({.rate = 1,
-        .beta1 = 0.9,
-        .beta2 = 0.99,
-        .epsilon = 1e-8,
-        .step = 1,
-        .shrinkage = 0.1,
-        .threshold = 0.2,
-        .keep_zeros = true},
-       5, value.data(), gradient.data(), mean.data(), mean_square.data());
-  EXPECT_THAT(value, Pointwise(FloatNear(1e-6), {0.9, -0.9, 0.0, 0.0, 0.0}));
+  AdamStep settings{.rate = 1,
+                    .epsilon = 1e-8,
+                    .beta1 = 0,
+                    .beta2 = 0,
+                    .shrinkage = 0.1,
+                    .importance = 2,
+                    .pruned = true,
+                    .zeros_fixed = true};
+  AdamHere({&settings, 5, value.data(), gradient.data(), mean.data(), mean_square.data()}, /*threshold=*/0.4);
+  EXPECT_THAT(value, Pointwise(FloatNear(1e-6), {0.9, -0.9, 0.15, 0.0, 0.0}));
+
+  // Now the test is of the value after the step, so a zero can grow back.
+  settings.zeros_fixed = false;
+  gradient[4] = 1;
+  AdamHere({&settings, 5, value.data(), gradient.data(), mean.data(), mean_square.data()}, /*threshold=*/0.4);
+  EXPECT_THAT(value, Pointwise(FloatNear(1e-6), {0.8, -0.8, 0.0, 0.0, -0.9}));
 }
 
 TEST_P(KernelTest, RescaleClampsAndFindsWhatIsNotFinite) {
@@ -148,11 +157,20 @@ TEST_P(KernelTest, SamplingPairsCentresWithPixelsAndSeesEachOncePerEpoch) {
     const Array pixels(v1::ELEMENT_TYPE_UINT16, {kHeight, kWidth, channels});
     std::iota(pixels.values<uint16_t>().begin(), pixels.values<uint16_t>().end(), 0);
     std::vector<int> visits(kWidth * kHeight);
-    for (int step = 4; step < 8; ++step) {
+    for (int64_t step = 4; step < 8; ++step) {
       std::vector<float> centres(2 * kBatch), targets(channels * kBatch);
-      const PixelBatch batch{.pixels = &pixels, .size = kBatch, .seed = 3, .step = step, .gain = 2, .bias = -1};
-      SamplePixels(batch, 0, 5, centres.data(), targets.data());
-      SamplePixels(batch, 5, kBatch - 5, &centres[2 * 5], &targets[channels * 5]);
+      const PixelBatch batch{.pixels = pixels.bytes().data(),
+                             .element_bytes = 2,
+                             .width = kWidth,
+                             .height = kHeight,
+                             .channels = channels,
+                             .size = kBatch,
+                             .seed = 3,
+                             .step = &step,
+                             .gain = 2,
+                             .bias = -1};
+      SamplePixelsHere(batch, 0, 5, centres.data(), targets.data());
+      SamplePixelsHere(batch, 5, kBatch - 5, &centres[2 * 5], &targets[channels * 5]);
       for (int i = 0; i < kBatch; ++i) {
         const int x = static_cast<int>(centres[2 * i] * kWidth);
         const int y = static_cast<int>(centres[2 * i + 1] * kHeight);

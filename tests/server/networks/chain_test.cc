@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "server/encodings/grid.h"
+#include "tests/support/chain_problems.h"
 #include "tests/support/instruction_sets.h"
 #include "tests/support/tensor_testing.h"
 
@@ -14,98 +14,9 @@ namespace {
 
 using Kind = kernels::Activation::Kind;
 
-struct LayerSpec {
-  int outputs;
-  kernels::Activation activation;
-  bool bias = true;
-  bool gate = false;
-};
-
-// A chain with its input. Leaves() are the tensors that get gradients.
-struct Problem {
-  Chain chain;
-  at::Tensor input;
-
-  std::vector<at::Tensor*> Leaves() {
-    std::vector<at::Tensor*> leaves = {&input};
-    if (chain.grid) {
-      leaves.clear();
-      for (at::Tensor& table : chain.grid->tables) leaves.push_back(&table);
-    }
-    for (Layer& layer : chain.layers) leaves.insert(leaves.end(), {&layer.weight, &layer.bias, &layer.gate});
-    std::erase_if(leaves, [](const at::Tensor* tensor) { return !tensor->defined(); });
-    return leaves;
-  }
-
-  Problem CopyAs(at::ScalarType type) const {
-    Problem copy = *this;
-    copy.input = input.to(type);
-    for (at::Tensor* leaf : copy.Leaves()) *leaf = leaf->detach().to(type).clone().set_requires_grad(true);
-    return copy;
-  }
-};
-
-v1::GridOptions Pyramid(v1::GridOptions::Interpolation interpolation, int features, int64_t table_size) {
-  v1::GridOptions options;
-  options.set_levels(4);
-  options.set_features(features);
-  options.set_finest_features(5 - features);
-  options.set_finest_resolution(23);
-  options.set_growth(2.4);  // Down to grids narrower than their taps.
-  options.set_table_size(table_size);
-  options.set_interpolation(interpolation);
-  return options;
-}
-
-class ChainTest : public OnEachInstructionSet {
+class ChainTest : public OnEachInstructionSet, public ChainProblems {
  protected:
-  Problem Make(int64_t points, int inputs, const std::vector<LayerSpec>& layers,
-               const v1::GridOptions* grid = nullptr) {
-    Problem problem{.input = random_.Uniform({points, inputs}, -0.1, 1.1)};
-    if (grid != nullptr) {
-      std::vector<int64_t> size = {10, 7, 4, 3};
-      size.resize(inputs);
-      GridTables& tables = problem.chain.grid.emplace(GridLayout(*grid, {size, 1}));
-      for (const kernels::GridLevel& level : tables.layout.levels)
-        tables.tables.push_back(random_.Uniform({level.entries, level.features}, -1, 1));
-      inputs = tables.layout.outputs();
-    }
-    for (const LayerSpec& spec : layers) {
-      const double bound = 1.5 / std::sqrt(inputs);
-      problem.chain.layers.push_back({random_.Uniform({spec.outputs, inputs}, -bound, bound),
-                                      spec.bias ? random_.Uniform({spec.outputs}, -0.3, 0.3) : at::Tensor(),
-                                      spec.activation,
-                                      spec.gate ? random_.Uniform({points, spec.outputs}, -1, 1) : at::Tensor()});
-      inputs = spec.outputs;
-    }
-    return problem;
-  }
-
-  // Compares values, gradients through autograd, and gradients through the shortcut.
-  void ExpectAgreement(const Problem& problem) {
-    Problem plain = problem.CopyAs(at::kDouble), fused = problem.CopyAs(at::kFloat),
-            shortcut = problem.CopyAs(at::kFloat);
-    const at::Tensor expected = RunChain(plain.chain, plain.input, TestBackend(Form::kPlain));
-    const at::Tensor actual = RunChain(fused.chain, fused.input, TestBackend(Form::kFused));
-    ASSERT_TRUE(Close(actual, expected, 2e-5));
-
-    const at::Tensor target = random_.Uniform(expected.sizes(), -1, 1);
-    const at::Tensor loss = (expected - target).square().sum() * 0.25;
-    loss.backward();
-    ((actual - target).square().sum() * 0.25).backward();
-    EXPECT_NEAR(
-        BackpropagateSquaredError(shortcut.chain, shortcut.input, target, 0.25, TestBackend(Form::kFused).compute),
-        loss.item<double>(), 1e-5 * loss.item<double>());
-    for (size_t i = 0; i < plain.Leaves().size(); ++i) {
-      const at::Tensor& gradient = plain.Leaves()[i]->grad();
-      EXPECT_TRUE(Close(fused.Leaves()[i]->grad(), gradient, 5e-5)) << "leaf " << i;
-      if (shortcut.Leaves()[i] != &shortcut.input) {
-        EXPECT_TRUE(Close(shortcut.Leaves()[i]->grad(), gradient, 5e-5)) << "shortcut, leaf " << i;
-      }
-    }
-  }
-
-  RandomTensors random_;
+  ChainTest() : ChainProblems(TestBackend(Form::kFused), {.values = 2e-5, .gradients = 5e-5}) {}
 };
 INR_ON_EACH_INSTRUCTION_SET(ChainTest);
 
@@ -153,7 +64,7 @@ TEST_P(ChainTest, ShortcutReachesParametersBehindComputedWeights) {
   computed.chain.layers[0].weight = (halves * 2).t();
   const at::Tensor target = random_.Uniform({40, 2}, -1, 1);
   for (const Problem& problem : {direct, computed})
-    BackpropagateSquaredError(problem.chain, problem.input, target, 1, TestBackend(Form::kFused).compute);
+    BackpropagateSquaredError(problem.chain, problem.input, target, 1, TestBackend(Form::kFused));
   EXPECT_TRUE(Close(halves.grad().t(), direct.chain.layers[0].weight.grad() * 2, 1e-6));
 }
 
@@ -166,8 +77,9 @@ TEST_P(ChainTest, GradientsAreTheSameBitsOnAnyNumberOfThreads) {
     std::vector<Problem> runs;
     for (const int threads : {1, 2, 13}) {
       ComputePool pool(threads);
+      const Device device(pool);
       Problem& run = runs.emplace_back(problem.CopyAs(at::kFloat));
-      BackpropagateSquaredError(run.chain, run.input, target, 1, {&pool, ComputePool::Priority::kTraining});
+      BackpropagateSquaredError(run.chain, run.input, target, 1, {Form::kFused, &device, Device::Priority::kTraining});
       for (size_t i = 0; i < run.Leaves().size(); ++i) {
         EXPECT_TRUE(run.Leaves()[i]->grad().equal(runs[0].Leaves()[i]->grad())) << threads << " threads, leaf " << i;
       }

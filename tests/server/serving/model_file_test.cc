@@ -35,7 +35,7 @@ absl::Status LoadChanged(const std::function<void(ModelFile&)>& change) {
   file.description.set_parameter_count(CountElements(file.packed));
   std::string bytes;
   ABSL_CHECK_OK(WriteModelFile(file, AppendTo(bytes)));
-  return Model::Load(bytes, TestPool()).status();
+  return Model::Load(bytes, TestDevice()).status();
 }
 
 std::string Container(const std::string& header, size_t data_bytes) {
@@ -61,6 +61,8 @@ TEST(ModelFileTest, RefusesContentsThatDoNotFitTheArchitecture) {
       {[&](ModelFile& f) { grid(f)->set_finest_resolution(200'000); }, "the limit is"},
       {[](ModelFile& f) { f.description.mutable_options()->clear_network(); }, "no network"},
       {[](ModelFile& f) { f.description.mutable_domain()->set_size(1, 0); }, "its domain"},
+      {[](ModelFile& f) { f.description.mutable_domain()->set_has_alpha(true); }, "alpha among 3"},
+      {[](ModelFile& f) { f.description.mutable_domain()->set_knee(-1); }, "knee is -1"},
       {[](ModelFile& f) { f.description.mutable_domain()->set_max_value(NAN); }, "its domain"},
   };
   for (const auto& [change, message] : cases) EXPECT_THAT(LoadChanged(change), FailsWith(kInvalid, message));
@@ -71,7 +73,7 @@ TEST(ModelFileTest, RefusesANewerVersion) {
   file.metadata["inr.version"] = "2";
   std::string bytes;
   ASSERT_THAT(WriteSafetensors(file, AppendTo(bytes)), IsOk());
-  EXPECT_THAT(Model::Load(bytes, TestPool()), FailsWith(kInvalid, "format version is \"2\""));
+  EXPECT_THAT(Model::Load(bytes, TestDevice()), FailsWith(kInvalid, "format version is \"2\""));
 }
 
 TEST(ModelFileTest, DamageIsRefusedOrHarmless) {
@@ -80,7 +82,7 @@ TEST(ModelFileTest, DamageIsRefusedOrHarmless) {
     ABSL_CHECK_OK(model.Query(std::vector<float>{0.3, 0.6}, values));
     return values;
   };
-  const std::vector<float> expected = answer(*Must(Model::Load(SmallFile(), TestPool())));
+  const std::vector<float> expected = answer(*Must(Model::Load(SmallFile(), TestDevice())));
   std::seed_seq seed = {1};
   std::mt19937 random(seed);
   for (int trial = 0; trial < 2000; ++trial) {
@@ -88,7 +90,7 @@ TEST(ModelFileTest, DamageIsRefusedOrHarmless) {
     const size_t at = random() % file.size();
     file[at] = static_cast<char>(file[at] ^ (1 << random() % 8));
     if (trial % 10 == 0) file.resize(at);
-    if (const auto model = Model::Load(file, TestPool()); model.ok()) {
+    if (const auto model = Model::Load(file, TestDevice()); model.ok()) {
       EXPECT_EQ(answer(**model), expected) << "byte " << at;
     } else {
       EXPECT_THAT(model, FailsWith(kInvalid)) << "byte " << at;

@@ -84,6 +84,22 @@ TEST(RenderTest, TransparentColourDoesNotBleedWhenReducing) {
               testing::ElementsAre(FloatNear(1, 0.01), FloatNear(0.5, 0.01)));
 }
 
+TEST(RenderTest, ACutOutEnlargesWithoutAHalo) {
+  // A white disc on invisible black.
+  const auto disc = [](double x, double y, int /*channel*/) { return std::hypot(x - 0.5, y - 0.5) < 0.3 ? 1 : 0; };
+  const std::vector<float> values =
+      Render(*FitToModel(Paint(24, 24, 2, disc, v1::ELEMENT_TYPE_UINT8)), Sized(192, 192));
+  for (size_t i = 0; i < values.size(); i += 2)
+    ASSERT_GT(values[i] * values[i + 1] + 1 - values[i + 1], 0.98) << "on white, at " << i / 2;
+}
+
+TEST(RenderTest, AnOpaquePictureStaysOpaque) {
+  const auto opaque = [](double x, double y, int c) { return c == 3 ? 1 : Waves(9 * x, 9 * y, c); };
+  const std::vector<float> values =
+      Render(*FitToModel(Paint(120, 90, 4, opaque, v1::ELEMENT_TYPE_UINT8)), Sized(240, 180));
+  for (size_t i = 3; i < values.size(); i += 4) ASSERT_NEAR(values[i], 1, 1e-5);
+}
+
 TEST(RenderTest, IntegerPicturesStayWithinFullScale) {
   const auto edge = [](double x, double /*y*/, int /*channel*/) { return x < 0.5 ? 0 : 1; };
   const auto model = FitToModel(Paint(16, 4, 1, edge, v1::ELEMENT_TYPE_UINT8));

@@ -91,7 +91,7 @@ v1::FitOptions Budget(int64_t steps, double learning_rate) {
 void Train(Parameters& parameters, Field& field, Task& task, const v1::FitOptions& options) {
   parameters.Initialize(0);
   Trainer trainer(options, parameters, field, task, TestBackend(Form::kFused));
-  while (!trainer.budget_spent()) ABSL_CHECK_OK(trainer.Step());
+  while (!trainer.budget_spent()) ABSL_CHECK_OK(trainer.Run());
 }
 
 // Fits the ripples, checks that both forms of the result agree, and returns its PSNR between the training pixels.
@@ -248,7 +248,7 @@ TEST(ExtensionTest, GatedChainsFitAndServe) {
   const v1::Domain domain =
       Paint(2, 1, 1, [](double x, double /*y*/, int /*c*/) { return 4 * x; }).domain;  // From 1 to 3.
   const at::Tensor points = Lattice().contiguous(), served = at::zeros({kSide * kSide, 1});
-  Predictor(filters, domain, TestBackend(Form::kFused).compute)
+  Predictor(filters, domain, TestBackend(Form::kFused))
       .Predict(Elements(points).data(), kSide * kSide, Elements(served).data());
   EXPECT_TRUE(Close(served, 2 + 2 * Values(filters, points), 1e-6));
 }
@@ -356,11 +356,11 @@ TEST(ExtensionTest, PhasesProjectionsResizingAndTaskStateSurviveACheckpoint) {
     Trainer trainer{Budget(30, 0.1), parameters, field, task, TestBackend(Form::kFused)};
     Run() { parameters.Initialize(0); }
   } unbroken, resumed;
-  for (int step = 0; step < 14; ++step) ASSERT_THAT(unbroken.trainer.Step(), IsOk());
+  for (int step = 0; step < 14; ++step) ASSERT_THAT(unbroken.trainer.Run(), IsOk());
   EXPECT_EQ(unbroken.field.bias.value.item<float>(), 0);
   ASSERT_THAT(resumed.trainer.Restore(unbroken.trainer.Checkpoint()), IsOk());
   for (Run* run : {&unbroken, &resumed}) {
-    while (!run->trainer.budget_spent()) ASSERT_THAT(run->trainer.Step(), IsOk());
+    while (!run->trainer.budget_spent()) ASSERT_THAT(run->trainer.Run(), IsOk());
     EXPECT_NE(run->field.bias.value.item<float>(), 0);
     EXPECT_LE(run->field.frequencies.value.abs().max().item<float>(), 0.5);
     EXPECT_EQ(run->field.amplitudes.value.count_nonzero().item<int64_t>(), 8);

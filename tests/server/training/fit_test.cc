@@ -65,7 +65,8 @@ TEST_P(EachArchitecture, ResumingOnOtherThreadsGivesTheSameBytes) {
   std::string checkpoint;
   for (int threads = 1;; threads = threads % 7 + 1) {
     ComputePool pool(threads);
-    const auto fit = Must(Fit::Create(options, signal, checkpoint, pool));
+    const Device device(pool);
+    const auto fit = Must(Fit::Create(options, signal, checkpoint, device));
     if (fit->done()) {
       EXPECT_TRUE(FinishFit(*fit) == FitToFile(signal, options));
       return;
@@ -111,6 +112,34 @@ TEST(FitTest, DefaultSirenIsStableAtAPhotographsFrequencies) {
   EXPECT_GT(Psnr(Paint(768, 32, 3, Medal, v1::ELEMENT_TYPE_UINT8), options), 25);
 }
 
+TEST(FitTest, ASmoothPictureIsFittedFarBelowItsRounding) {
+  // Enlarging such a picture loses next to nothing, so any error of the fit would show.
+  const auto glow = [](double x, double y, int c) { return 0.5 + 0.45 * std::sin(4 * x + c) * std::cos(3 * y); };
+  EXPECT_GT(Psnr(Paint(160, 120, 3, glow, v1::ELEMENT_TYPE_UINT8)), 63);
+}
+
+TEST(FitTest, APatternOfSinglePixelsIsReproduced) {
+  const auto checkerboard = [](double x, double y, int /*channel*/) {
+    return (static_cast<int>(x * 128) + static_cast<int>(y * 128)) % 2;
+  };
+  EXPECT_GT(Psnr(Paint(128, 128, 3, checkerboard, v1::ELEMENT_TYPE_UINT8)), 40);
+}
+
+TEST(FitTest, ALightSourceDoesNotDrownTheRestOfThePicture) {
+  const auto lit = [](double x, double y, int c) { return std::hypot(x - 0.2, y - 0.2) < 0.03 ? 5e4 : Waves(x, y, c); };
+  std::vector<float> values(6);
+  ASSERT_THAT(FitToModel(Paint(100, 100, 3, lit))->Query(std::vector<float>{0.705, 0.605, 0.205, 0.205}, values),
+              IsOk());
+  for (int c = 0; c < 3; ++c) {
+    EXPECT_NEAR(values[c], Waves(0.705, 0.605, c), 0.005);
+    EXPECT_NEAR(values[3 + c], 5e4, 1e3);
+  }
+}
+
+TEST(FitTest, GridsFinerThanThePictureKeepEnoughEntries) {
+  EXPECT_GT(Psnr(Paint(128, 96, 3, Medal), Options("auto", {{"finest_resolution", "512"}})), 40);
+}
+
 TEST(FitTest, PruningBeatsASmallerDenseGrid) {
   const Signal signal = Paint(128, 128, 3, Medal, v1::ELEMENT_TYPE_UINT8);
   v1::FitOptions pruned, dense = Options("multi-grid", {{"finest_resolution", "54"}, {"kept_entries", "0"}});
@@ -151,7 +180,7 @@ TEST(FitTest, TimeEndsAFitThatHasStepsLeft) {
   options.set_steps(1'000'000'000);
   options.mutable_time()->set_nanos(20'000'000);
   const Signal signal = Paint(16, 16, 1);
-  const auto fit = Must(Fit::Create(Must(PlanFit(options, signal.domain)), signal, "", TestPool()));
+  const auto fit = Must(Fit::Create(Must(PlanFit(options, signal.domain)), signal, "", TestDevice()));
   ASSERT_THAT(fit->Advance(absl::InfiniteDuration()), IsOk());
   EXPECT_GE(fit->progress().train_seconds(), 0.02);
   EXPECT_EQ(fit->progress().fraction(), 1);
@@ -160,11 +189,11 @@ TEST(FitTest, TimeEndsAFitThatHasStepsLeft) {
 TEST(FitTest, RefusesAnotherFitsCheckpoint) {
   const Signal signal = Paint(16, 16, 1);
   std::string checkpoint;
-  ASSERT_THAT(Must(Fit::Create(Must(PlanFit(Options("siren"), signal.domain)), signal, "", TestPool()))
+  ASSERT_THAT(Must(Fit::Create(Must(PlanFit(Options("siren"), signal.domain)), signal, "", TestDevice()))
                   ->WriteCheckpoint(AppendTo(checkpoint)),
               IsOk());
   for (const std::string& bytes : {checkpoint, checkpoint.substr(0, 99)}) {
-    EXPECT_THAT(Fit::Create(Must(PlanFit({}, signal.domain)), signal, bytes, TestPool()),
+    EXPECT_THAT(Fit::Create(Must(PlanFit({}, signal.domain)), signal, bytes, TestDevice()),
                 FailsWith(absl::StatusCode::kDataLoss));
   }
 }
@@ -173,7 +202,7 @@ TEST(FitTest, ADivergedFitFailsWithTheReason) {
   const Signal signal = Paint(16, 16, 3);
   const v1::FitOptions options =
       Options("hash-grid", {{"learning_rate", "10"}, {"hidden_layers", "16"}, {"width", "256"}});
-  const auto fit = Must(Fit::Create(Must(PlanFit(options, signal.domain)), signal, "", TestPool()));
+  const auto fit = Must(Fit::Create(Must(PlanFit(options, signal.domain)), signal, "", TestDevice()));
   EXPECT_THAT(fit->Advance(absl::InfiniteDuration()), FailsWith(absl::StatusCode::kOutOfRange, "diverged at step"));
 }
 

@@ -86,10 +86,15 @@ TEST(PlanTest, NamesWhatIsWrong) {
       {[](auto& o) { o.mutable_time()->set_seconds(-1); }, "time is -1"},
       {[](auto& o) { o.set_target_psnr(NAN); }, "target_psnr is nan"},
       {[](auto& o) { o.set_batch_size(int64_t{1} << 40); }, "batch_size is"},
-      {[](auto& o) { o.set_max_parameters(5); }, "max_parameters is 5, but multi-grid"},
+      {[](auto& o) { o.set_max_parameters(5); }, "max_parameters is 5, which is too few for multi-grid"},
       {[](auto& o) { o.mutable_network()->mutable_siren(); }, "network holds options"},
       {[](auto& o) { o.mutable_encoding()->mutable_grid()->set_levels(0); }, "option levels is 0"},
       {[](auto& o) { o.mutable_training()->set_learning_rate(NAN); }, "option learning_rate is nan"},
+      {[](auto& o) {
+         o = Options("siren");
+         o.set_batch_size(1 << 24);
+       },
+       "allows at most 1381886"},
       {set("omega", "3"), "multi-grid has no option \"omega\"; it has levels,"},
       {set("width", "1.5"), "option width is \"1.5\", but must be an integer from 1 to 1024"},
       {set("growth", "wide"), "option growth is \"wide\""},

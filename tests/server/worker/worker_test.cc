@@ -86,7 +86,7 @@ class WorkerTest : public testing::Test {
       first_steps_.push_back(fit->progress().step());
       return std::make_unique<SteppedFit>(std::move(fit), after_step);
     };
-    return {queue_, blobs, pool_, metrics_, clock_.AsClock(), create};
+    return {queue_, blobs, device_, metrics_, clock_.AsClock(), create};
   }
 
   void RunNext() {
@@ -112,6 +112,7 @@ class WorkerTest : public testing::Test {
   Store& store_ = folder_->store();
   JobQueue queue_{store_, clock_.AsClock()};
   ComputePool pool_{1};
+  Device device_{pool_};
   Metrics metrics_;
   std::vector<int64_t> first_steps_;  // Of each fit that was created.
 };
@@ -223,7 +224,7 @@ TEST_F(WorkerTest, ReportsProgressDuringALongStepAndAnswersPreviewsUntilCancelle
     if (ticket == 0 || preview_steps > 0) return absl::OkStatus();
     const std::unique_ptr<Blob> preview = Must(queue_.ReadPreview(job.id(), ticket));
     if (preview == nullptr) return absl::OkStatus();
-    preview_steps = Must(Model::Load(preview->bytes(), pool_))->description().steps();
+    preview_steps = Must(Model::Load(preview->bytes(), device_))->description().steps();
     return queue_.Cancel(job.id()).status();
   };
   RunAttempt(Context(after_step), Claim(), {});

@@ -1,0 +1,135 @@
+// Sizes and launches the GPU kernels.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <utility>
+
+#include "server/kernels/cuda/chain_kernel.h"
+#include "server/kernels/cuda/cuda_kernels.h"
+#include "server/kernels/cuda/step_kernels.h"
+#include "server/kernels/cuda/weight_kernels.h"
+
+namespace inr::kernels::INR_GPU {
+
+class GpuKernels final : public Kernels {
+ public:
+  explicit GpuKernels(GpuHost host) : host_(std::move(host)) {}
+
+  bool Supports(const Chain& chain) const override {
+    if (chain.layers.size() > kMaxLayers || (chain.layers.empty() && !chain.grid)) return false;
+    const auto misaligned = [](const GridLevel& level) { return reinterpret_cast<uintptr_t>(level.table) % 16 != 0; };
+    if (chain.grid && (chain.grid->levels.size() > kMaxLevels || std::ranges::any_of(chain.grid->levels, misaligned)))
+      return false;
+    return WarpSharedBytes(PlanGrid(chain), PlanLayers(chain)) <= host_.shared_bytes;
+  }
+
+  void ChainForward(const Chain& chain, const float* input, int64_t count, float* output) const override {
+    RunChain<false>(chain, {.first = 0, .end = count, .input = input, .output = output});
+  }
+
+  void ChainBackward(const Chain& chain, const float* input, int64_t count, const float* output_gradient,
+                     float* input_gradient) const override {
+    RunChain<true>(
+        chain, {.first = 0, .end = count, .input = input, .seed = output_gradient, .input_gradient = input_gradient});
+  }
+
+  void ChainSquaredError(const Chain& chain, const float* input, int64_t count, const float* target, float weight,
+                         float* loss) const override {
+    RunChain<true>(chain,
+                   {.first = 0, .end = count, .input = input, .seed = target, .loss = loss, .loss_weight = weight});
+  }
+
+  void CompositeForward(const RayBatch& batch, float* blended) const override {
+    LaunchThreads(CompositeKernel{batch, blended}, batch.rays);
+  }
+
+  void CompositeBackward(const RayBatch& batch, const float* blended_gradient, float* depth_gradient,
+                         float* values_gradient) const override {
+    LaunchThreads(CompositeKernel{batch, nullptr, blended_gradient, depth_gradient, values_gradient}, batch.rays);
+  }
+
+  void SamplePixels(const PixelBatch& batch, int64_t first, int64_t count, float* coordinates,
+                    float* targets) const override {
+    LaunchThreads(SampleKernel{batch, first, count, coordinates, targets}, count);
+  }
+
+  void SelectThreshold(std::span<const WeightedArray> arrays, const Selection* selection,
+                       float* threshold) const override {
+    if (arrays.size() > ThresholdKernel::kMaxArrays) throw std::length_error("too many grids to prune");
+    ThresholdKernel kernel{.count = static_cast<int>(arrays.size()), .selection = selection, .threshold = threshold};
+    std::ranges::copy(arrays, kernel.arrays);
+    Launch(host_, kernel, 1, ThresholdKernel::kMaxThreads, sizeof(ThresholdKernel::Shared));
+  }
+
+  void Adam(std::span<const AdamUpdate> updates, const float* threshold) const override {
+    while (!updates.empty()) {
+      AdamKernel kernel{.threshold = threshold};
+      int64_t blocks = 0;
+      for (int i = 0; i < AdamKernel::kMaxUpdates && !updates.empty(); ++i, updates = updates.subspan(1)) {
+        blocks += AdamKernel::BlocksOf(kernel.updates[i] = updates.front());
+      }
+      Launch(host_, kernel, blocks, AdamKernel::kMaxThreads);
+    }
+  }
+
+ private:
+  static constexpr int64_t kTileBytes = kWarpLanes * sizeof(PackedTile);
+
+  template <typename Kernel>
+  void LaunchThreads(const Kernel& kernel, int64_t threads) const {
+    Launch(host_, kernel, DivideUp<int64_t>(threads, Kernel::kMaxThreads), Kernel::kMaxThreads);
+  }
+
+  template <bool kBackward>
+  void RunChain(const Chain& chain, const ChainPoints& points) const {
+    if (points.end == 0) return;
+    if (chain.layers.empty()) return LaunchThreads(EncodeKernel{PlanGrid(chain), chain.outputs(), points}, points.end);
+    ChainKernel<kBackward> kernel{PlanGrid(chain), PlanLayers(chain), points};
+    LayersPlan& layers = kernel.layers;
+
+    // A group is the 32 points that a warp takes at a time.
+    const int64_t saved_group_bytes = kBackward ? kHalves * layers.saved_tiles * kTileBytes : 0;
+    const int64_t all_groups = DivideUp<int64_t>(points.end, kWarpLanes);
+    const int64_t groups = DivideUp(all_groups, all_groups * saved_group_bytes / host_.pass_bytes + 1);
+    // As many warps as shared memory holds, but spread over the multiprocessors if there are few groups.
+    const int warp_bytes = WarpSharedBytes(kernel.grid, layers);
+    const int64_t warps =
+        std::min<int64_t>({ChainKernel<kBackward>::kMaxThreads / kWarpLanes, host_.shared_bytes / warp_bytes,
+                           DivideUp<int64_t>(groups, host_.multiprocessors)});
+    const int64_t blocks_per_multiprocessor = std::min<int64_t>(2, host_.shared_bytes / (warps * warp_bytes));
+    const int64_t blocks = std::min(DivideUp(groups, warps), host_.multiprocessors * blocks_per_multiprocessor);
+
+    const int64_t slope_tiles = kBackward ? blocks * warps * layers.slope_tiles : 0;
+    const int64_t tile_bytes = (layers.weight_tiles + slope_tiles) * kTileBytes + groups * saved_group_bytes;
+    const std::shared_ptr<void> scratch =
+        host_.allocate(tile_bytes + layers.bias_tiles * kTileSide * int64_t{sizeof(float)});
+    layers.weights = static_cast<PackedTile*>(scratch.get());
+    layers.slopes = layers.weights + layers.weight_tiles * kWarpLanes;
+    layers.saved = layers.slopes + slope_tiles * kWarpLanes;
+    layers.biases = reinterpret_cast<float*>(static_cast<char*>(scratch.get()) + tile_bytes);
+
+    LaunchThreads(PackWeightsKernel{layers}, layers.weight_tiles * kWarpLanes);
+    for (int64_t first = 0; first < points.end; first += groups * kWarpLanes) {
+      kernel.points.first = first;
+      kernel.points.end = std::min(points.end, first + groups * kWarpLanes);
+      Launch(host_, kernel, blocks, warps * kWarpLanes, warps * warp_bytes);
+      if (kBackward) SumWeightGradients(layers, DivideUp<int64_t>(kernel.points.end - first, kTileSide));
+    }
+  }
+
+  void SumWeightGradients(const LayersPlan& layers, int64_t halves) const {
+    WeightGradientKernel kernel{.layers = layers, .blocks = 0, .halves = halves};
+    for (int i = 0; i < layers.count; ++i) kernel.blocks += WeightGradientKernel::BlocksOf(layers.at[i]);
+    // Enough warps to fill the GPU, each with enough points to be worth its atomic additions.
+    kernel.slices =
+        std::min<int64_t>(DivideUp(8 * host_.multiprocessors, kernel.blocks), DivideUp<int64_t>(halves, 16));
+    LaunchThreads(kernel, int64_t{kernel.blocks} * kernel.slices * kWarpLanes);
+  }
+
+  GpuHost host_;
+};
+
+}  // namespace inr::kernels::INR_GPU

@@ -1,0 +1,131 @@
+// The kernels that launch a scalar formula once per sample, value or ray.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "server/kernels/cuda/warp_tile.h"
+#include "server/kernels/math/scalar.h"
+#include "server/kernels/threshold.h"
+
+namespace inr::kernels::INR_GPU {
+
+struct SampleKernel {
+  static constexpr int kMaxThreads = 256;
+  PixelBatch batch;
+  int64_t first;
+  int64_t count;
+  float* coordinates;
+  float* targets;
+
+  INR_DEVICE void operator()() const {
+    const int64_t i = ThreadInGrid();
+    if (i >= count) return;
+    double pixel, x, y;
+    scalar::LocateSample(batch, scalar::DrawOf(batch, *batch.step), static_cast<uint32_t>(first + i), pixel, x, y);
+    coordinates[2 * i] = static_cast<float>(x);
+    coordinates[2 * i + 1] = static_cast<float>(y);
+    for (int c = 0; c < batch.channels; ++c) {
+      targets[i * batch.channels + c] =
+          Stored(static_cast<int64_t>(pixel) * batch.channels + c) * batch.gain + batch.bias;
+    }
+  }
+
+  INR_DEVICE float Stored(int64_t at) const {
+    if (batch.element_bytes == 1) return static_cast<const uint8_t*>(batch.pixels)[at];
+    if (batch.element_bytes == 2) return static_cast<const uint16_t*>(batch.pixels)[at];
+    return static_cast<const float*>(batch.pixels)[at];
+  }
+};
+
+// One block, since a step reads only a sample.
+struct ThresholdKernel {
+  static constexpr int kMaxThreads = 1024;
+  static constexpr int kMaxArrays = 128;
+  struct Shared {
+    uint32_t counts[scalar::kDigits];
+    uint32_t prefix;
+  };
+  int count;
+  WeightedArray arrays[kMaxArrays];
+  const Selection* selection;
+  float* threshold;
+
+  INR_DEVICE void operator()() const {
+    auto& shared = *reinterpret_cast<Shared*>(SharedMemory());
+    const int64_t stride = selection->stride;
+    int64_t rank = selection->rank;
+    uint32_t prefix = 0;
+    for (int shift = 32 - scalar::kDigitBits; shift >= 0 && stride > 0; shift -= scalar::kDigitBits) {
+      if (ThreadInBlock() < scalar::kDigits) shared.counts[ThreadInBlock()] = 0;
+      SyncBlock();
+      for (int index = 0; index < count; ++index) {
+        const WeightedArray array = arrays[index];
+        for (int64_t i = ThreadInBlock() * stride; i < array.count; i += BlockThreads() * stride) {
+          const uint32_t digit = scalar::DigitOf(array.values[i], array.importance, prefix, shift);
+          if (digit > 0) AtomicIncrement(&shared.counts[digit]);
+        }
+      }
+      SyncBlock();
+      if (ThreadInBlock() == 0) {
+        scalar::AppendDigit(shared.counts, rank, prefix);
+        shared.prefix = prefix;
+      }
+      SyncBlock();
+      prefix = shared.prefix;
+    }
+    float weight;
+    memcpy(&weight, &prefix, sizeof(weight));
+    if (ThreadInBlock() == 0) *threshold = weight;
+  }
+};
+
+// Updates many parameters in one launch. Each block takes a piece of one.
+struct AdamKernel {
+  static constexpr int kMaxThreads = 256;
+  static constexpr int64_t kValuesPerBlock = 4 * kMaxThreads;
+  static constexpr int kMaxUpdates = 64;
+  AdamUpdate updates[kMaxUpdates];
+  const float* threshold;
+
+  static constexpr int64_t BlocksOf(const AdamUpdate& update) { return DivideUp(update.count, kValuesPerBlock); }
+
+  INR_DEVICE void operator()() const {
+    int index = 0;
+    int64_t block = BlockIndex();
+    while (block >= BlocksOf(updates[index])) block -= BlocksOf(updates[index++]);
+    const AdamUpdate update = updates[index];
+    const AdamStep step = *update.step;
+    const float limit = *threshold;
+    INR_UNROLL for (int offset = 0; offset < kValuesPerBlock; offset += kMaxThreads) {
+      const int64_t i = block * kValuesPerBlock + offset + ThreadInBlock();
+      if (i >= update.count) return;
+      float value = update.value[i], mean = update.mean[i], mean_square = update.mean_square[i];
+      const float gradient = update.gradient[i];
+      scalar::AdamFormula(step, limit, gradient, value, mean, mean_square);
+      update.value[i] = value;
+      update.mean[i] = mean;
+      update.mean_square[i] = mean_square;
+      update.gradient[i] = 0;
+    }
+  }
+};
+
+// Forward if it has `blended` to write.
+struct CompositeKernel {
+  static constexpr int kMaxThreads = 128;
+  RayBatch batch;
+  float* blended = nullptr;
+  const float* blended_gradient = nullptr;
+  float* depth_gradient = nullptr;
+  float* values_gradient = nullptr;
+
+  INR_DEVICE void operator()() const {
+    const int64_t ray = ThreadInGrid();
+    if (ray >= batch.rays) return;
+    if (blended != nullptr) return scalar::BlendRay(batch, ray, blended);
+    scalar::PullBackRay(batch, ray, blended_gradient, depth_gradient, values_gradient);
+  }
+};
+
+}  // namespace inr::kernels::INR_GPU

@@ -1,0 +1,107 @@
+// The kernels before and after ChainKernel: from the float32 master weights to tiles, and from tiles to their
+// gradients.
+#pragma once
+
+#include <cstdint>
+
+#include "server/kernels/cuda/chain_plan.h"
+
+namespace inr::kernels::INR_GPU {
+
+// A warp per tile of weights.
+struct PackWeightsKernel {
+  static constexpr int kMaxThreads = 4 * kWarpLanes;
+  LayersPlan layers;
+
+  INR_DEVICE void operator()() const {
+    const int tile = static_cast<int>(ThreadInGrid() / kWarpLanes);
+    if (tile >= layers.weight_tiles) return;
+    int index = layers.count - 1;
+    while (layers.at[index].weights > tile) --index;
+    const LayerPlan& plan = layers.at[index];
+    const int within = tile - plan.weights;
+    const bool forward = within < plan.weight_tiles();
+    const int depth = forward ? plan.in.tiles() : plan.out.tiles();
+    const int first_row = within % plan.weight_tiles() / depth * kTileSide;
+    const int first_column = within % depth * kTileSide;
+    const int copies = forward && index == 0 && layers.split_input ? 3 : 1;
+
+    Tile weights = {};
+    INR_UNROLL for (int e = 0; e < kTileShare; ++e) {
+      const int out = forward ? first_row + RowOf(e) : first_column + ColumnOf(e);
+      const int in = forward ? first_column + ColumnOf(e) : first_row + RowOf(e);
+      if (out >= plan.out.count || in >= copies * plan.in.count) continue;
+      const float weight =
+          plan.layer.weight[plan.out.Feature(out) * plan.in.count + plan.in.Feature(in % plan.in.count)];
+      weights.v[e] = in / plan.in.count == 2 ? weight - RoundToHalf(weight) : weight;
+    }
+    layers.weights[tile * kWarpLanes + Lane()] = forward ? Pack<kHalf>(weights) : Pack<kBfloat>(weights);
+
+    if (!forward || first_column > 0 || Lane() >= kTileSide) return;
+    const int out = first_row + Lane();
+    const bool has_bias = plan.layer.bias != nullptr && out < plan.out.count;
+    layers.biases[plan.biases * kTileSide + out] = has_bias ? plan.layer.bias[plan.out.Feature(out)] : 0;
+  }
+};
+
+// Each warp sums one block of one layer's gradient over a slice of the points.
+struct WeightGradientKernel {
+  static constexpr int kMaxThreads = 4 * kWarpLanes;
+  static constexpr int kBlockTiles = 4;
+  LayersPlan layers;
+  int blocks;  // Of all layers.
+  int slices;
+  int64_t halves;  // How many times 16 points were saved.
+
+  static constexpr int BlocksAcross(Columns columns) { return DivideUp(columns.tiles(), kBlockTiles); }
+  static constexpr int BlocksOf(const LayerPlan& plan) { return BlocksAcross(plan.in) * BlocksAcross(plan.out); }
+
+  INR_DEVICE void operator()() const {
+    const int warp = static_cast<int>(ThreadInGrid() / kWarpLanes);
+    if (warp >= blocks * slices) return;
+    int index = 0;
+    int block = warp % blocks;
+    while (block >= BlocksOf(layers.at[index])) block -= BlocksOf(layers.at[index++]);
+    const LayerPlan& plan = layers.at[index];
+    const int first_out = block / BlocksAcross(plan.in) * kBlockTiles;
+    const int first_in = block % BlocksAcross(plan.in) * kBlockTiles;
+    const int outs = plan.out.tiles() - first_out;
+    const int ins = plan.in.tiles() - first_in;
+    const bool sums_bias = first_in == 0 && plan.layer.bias_gradient != nullptr;
+
+    Tile sums[kBlockTiles][kBlockTiles] = {};
+    Tile bias_sums[kBlockTiles] = {};
+    const PackedTile ones = Pack<kBfloat>({{1, 1, 1, 1, 1, 1, 1, 1}});
+    for (int64_t half = warp / blocks; half < halves; half += slices) {
+      const PackedTile* saved = layers.saved + (half * layers.saved_tiles + plan.saved) * kWarpLanes + Lane();
+      PackedTile x[kBlockTiles], gradient[kBlockTiles];
+      INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) {
+        if (i < ins) x[i] = saved[(first_in + i) * kWarpLanes];
+        if (i < outs) gradient[i] = saved[(plan.in.tiles() + first_out + i) * kWarpLanes];
+      }
+      INR_UNROLL for (int o = 0; o < kBlockTiles; ++o) {
+        if (o >= outs) continue;
+        if (sums_bias) MmaM16N8K16<kBfloat>(gradient[o].pairs, ones.pairs[0], ones.pairs[0], bias_sums[o].v);
+        INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) {
+          if (i < ins) MultiplyAdd<kBfloat>(gradient[o], x[i], sums[o][i]);
+        }
+      }
+    }
+
+    INR_UNROLL for (int o = 0; o < kBlockTiles; ++o) {
+      INR_UNROLL for (int e = 0; e < kTileShare; ++e) {
+        const int out = (first_out + o) * kTileSide + RowOf(e);
+        if (out >= plan.out.count) continue;
+        const int feature = plan.out.Feature(out);
+        if (sums_bias && ColumnOf(e) == 0) AtomicAdd<1>(plan.layer.bias_gradient + feature, &bias_sums[o].v[e]);
+        INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) {
+          const int in = (first_in + i) * kTileSide + ColumnOf(e);
+          if (in >= plan.in.count || plan.layer.weight_gradient == nullptr) continue;
+          AtomicAdd<1>(plan.layer.weight_gradient + feature * plan.in.count + plan.in.Feature(in), &sums[o][i].v[e]);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace inr::kernels::INR_GPU

@@ -1,0 +1,191 @@
+// Each test runs on the emulated GPU, and on a real one if there is one.
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "gmock/gmock.h"
+
+#include "server/devices/cuda_device.h"
+#include "server/devices/self_check.h"
+#include "server/tensors/guarded.h"
+#include "tests/support/chain_problems.h"
+#include "tests/support/emulated_gpu.h"
+#include "tests/support/painted_signal.h"
+
+namespace inr {
+namespace {
+
+using Kind = kernels::Activation::Kind;
+
+class GpuTest : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (!is_real()) {
+      gpu_ = std::make_unique<EmulatedGpu>(TestDevice().pool());
+      return;
+    }
+    absl::StatusOr<std::unique_ptr<Device>> opened = OpenCudaDevice(0, TestDevice().pool());
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets variables.
+    if (!opened.ok() && std::getenv("INR_REQUIRE_GPU") == nullptr) GTEST_SKIP() << opened.status().message();
+    ASSERT_THAT(opened, IsOk());
+    gpu_ = *std::move(opened);
+  }
+
+  static bool is_real() { return GetParam() == "Cuda"; }
+  ChainProblems Problems() const {
+    return ChainProblems({Form::kFused, gpu_.get(), Device::Priority::kTraining}, {.values = 3e-3, .gradients = 2e-2});
+  }
+
+  std::unique_ptr<Device> gpu_;
+};
+
+using GpuKernelTest = GpuTest;
+using GpuFitTest = GpuTest;
+INSTANTIATE_TEST_SUITE_P(Emulated, GpuKernelTest, testing::Values("Emulated"));
+INSTANTIATE_TEST_SUITE_P(Emulated, GpuFitTest, testing::Values("Emulated"));
+INSTANTIATE_TEST_SUITE_P(Cuda, GpuKernelTest, testing::Values("Cuda"));
+INSTANTIATE_TEST_SUITE_P(Cuda, GpuFitTest, testing::Values("Cuda"));
+
+TEST_P(GpuKernelTest, PassTheStartUpCheck) {
+  CheckKernels(*gpu_);
+  EXPECT_TRUE(gpu_->trusts_all());
+}
+
+TEST_P(GpuKernelTest, GridsAgree) {
+  ChainProblems problems = Problems();
+  for (const auto interpolation : {v1::GridOptions::LINEAR, v1::GridOptions::B_SPLINE, v1::GridOptions::O_MOMS}) {
+    for (int dimensions = 1; dimensions <= kernels::kMaxGridDimensions; ++dimensions) {
+      SCOPED_TRACE(absl::StrCat("interpolation ", interpolation, ", ", dimensions, " axes"));
+      const v1::GridOptions dense = Pyramid(interpolation, 1, 0), hashed = Pyramid(interpolation, 2, 61);
+      problems.ExpectAgreement(problems.Make(77, dimensions, {}, &dense));
+      problems.ExpectAgreement(problems.Make(77, dimensions, {{3, {}}}, &hashed));
+    }
+  }
+}
+
+TEST_P(GpuKernelTest, ActivationsAndGatesAgree) {
+  ChainProblems problems = Problems();
+  for (const kernels::Activation activation : std::vector<kernels::Activation>{
+           {Kind::kIdentity}, {Kind::kSigmoid}, {Kind::kSine, 2}, {Kind::kComplexGabor, 1, 0.7}}) {
+    SCOPED_TRACE(static_cast<int>(activation.kind));
+    problems.ExpectAgreement(
+        problems.Make(50, 2, {{38, activation}, {70, activation, false, true}, {6, activation, true, true}}));
+  }
+  // Straight after coordinates, where rounding is too fine to flip a ReLU.
+  problems.ExpectAgreement(problems.Make(50, 3, {{40, {Kind::kRelu}}, {2, {}}}));
+}
+
+TEST_P(GpuKernelTest, EveryWidthAndCountAgrees) {
+  ChainProblems problems = Problems();
+  for (const int width : {1, 4, 5, 6, 15, 16, 17, 33, 65}) {
+    SCOPED_TRACE(width);
+    problems.ExpectAgreement(problems.Make(width * 5 - 4, width, {{66 - width, {Kind::kSine, 1}}, {width, {}}}));
+  }
+}
+
+TEST_P(GpuKernelTest, WideNetworksAndSeveralPassesAgree) {
+  ChainProblems problems = Problems();
+  problems.ExpectAgreement(
+      problems.Make(is_real() ? 110'001 : 125, 2, {{256, {Kind::kSine, 200}}, {256, {Kind::kSine, 1}}, {3, {}}}));
+  const v1::GridOptions grid = Pyramid(v1::GridOptions::LINEAR, 4, 0);
+  problems.ExpectAgreement(problems.Make(is_real() ? 200'001 : 1201, 2, {{16, {Kind::kSine, 1}}, {3, {}}}, &grid));
+  problems.ExpectAgreement(problems.Make(0, 2, {{3, {}}}, &grid));
+}
+
+TEST_P(GpuKernelTest, ANetworkTooWideForSharedMemoryRunsInLibTorch) {
+  ChainProblems problems = Problems();
+  const Problem problem = problems.Make(9, 2, {{2048, {Kind::kSine, 1}}, {3, {}}});
+  EXPECT_FALSE(gpu_->kernels(Device::Priority::kTraining).Supports(KernelChain(problem.chain, 2).get()));
+  problems.ExpectAgreement(problem);
+}
+
+v1::FitOptions SmallFit(const std::string& architecture) {
+  v1::FitOptions options =
+      architecture == "siren"
+          ? Options(architecture, {{"width", "16"}, {"hidden_layers", "2"}, {"learning_rate", "0.002"}})
+          : Options(architecture);
+  options.set_steps(100);
+  options.set_batch_size(96);
+  options.set_max_parameters(500);
+  return options;
+}
+
+std::vector<float> Enlarge(const std::string& file, const Device& device) {
+  const auto model = Must(Model::Load(file, device));
+  v1::View view;
+  view.set_scale(1.7);
+  const RenderPlan plan = Must(PlanRender(view, model->description().domain()));
+  std::vector<float> values(plan.y.size * plan.row_values());
+  ABSL_CHECK_OK(model->Render(plan, 0, values));
+  return values;
+}
+
+double Score(const std::string& file) { return Must(Model::Load(file, TestDevice()))->description().scores(0).psnr(); }
+
+TEST_P(GpuFitTest, ScoresAsTheCpuDoesAndItsModelsAnswerAlikeOnBoth) {
+  const Signal signal = Paint(24, 16, 3, Waves, v1::ELEMENT_TYPE_UINT8);
+  for (const v1::Architecture& architecture : ListArchitectures()) {
+    SCOPED_TRACE(architecture.name());
+    const std::string file = FitToFile(signal, SmallFit(architecture.name()), *gpu_);
+    const double on_cpu = Score(FitToFile(signal, SmallFit(architecture.name())));
+    EXPECT_GT(on_cpu, 20);
+    EXPECT_NEAR(Score(file), on_cpu, 1);
+    EXPECT_THAT(Enlarge(file, *gpu_), testing::Pointwise(testing::FloatNear(3e-3), Enlarge(file, TestDevice())));
+  }
+}
+
+TEST_P(GpuFitTest, ACheckpointResumesOnTheOtherDevice) {
+  const Signal signal = Paint(24, 16, 3, Waves, v1::ELEMENT_TYPE_UINT8);
+  const v1::FitOptions options = Must(PlanFit(SmallFit("auto"), signal.domain));
+  std::string checkpoint;
+  for (int turn = 0;; ++turn) {
+    const auto fit = Must(Fit::Create(options, signal, checkpoint, turn % 2 == 0 ? *gpu_ : TestDevice()));
+    if (fit->done()) {
+      EXPECT_GT(turn, 2);
+      EXPECT_NEAR(Score(FinishFit(*fit)), Score(FitToFile(signal, options)), 1);
+      return;
+    }
+    for (int run = 0; run < 3; ++run) ASSERT_THAT(fit->Advance(absl::ZeroDuration()), IsOk());
+    checkpoint.clear();
+    ASSERT_THAT(fit->WriteCheckpoint(AppendTo(checkpoint)), IsOk());
+  }
+}
+
+TEST_P(GpuFitTest, FitsAndQueriesShareTheDevice) {
+  const Signal signal = Paint(24, 16, 3, Waves, v1::ELEMENT_TYPE_UINT8);
+  const std::string file = FitToFile(signal, SmallFit("auto"));
+  const std::vector<float> expected = Enlarge(file, *gpu_);
+  const auto fit = [&] { EXPECT_NEAR(Score(FitToFile(signal, SmallFit("auto"), *gpu_)), Score(file), 1); };
+  const std::jthread first(fit), second(fit);
+  for (int i = 0; i < (is_real() ? 500 : 3); ++i) EXPECT_EQ(Enlarge(file, *gpu_), expected);
+}
+
+TEST_P(GpuFitTest, RunningOutOfMemoryFailsOneCallAndLeavesTheDeviceUsable) {
+  const absl::Status status = Guarded(*gpu_, Device::Priority::kTraining, [&] {
+    at::empty({int64_t{1} << 48}, Backend{Form::kFused, gpu_.get(), Device::Priority::kTraining}.memory());
+    return absl::OkStatus();
+  });
+  EXPECT_THAT(status, FailsWith(absl::StatusCode::kResourceExhausted, "out of memory"));
+  EXPECT_GT(Score(FitToFile(Paint(24, 16, 3), SmallFit("auto"), *gpu_)), 20);
+}
+
+using GpuDeathTest = GpuTest;
+INSTANTIATE_TEST_SUITE_P(Cuda, GpuDeathTest, testing::Values("Cuda"));
+
+TEST_P(GpuDeathTest, AnIllegalAccessEndsTheProcess) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // CUDA does not survive a plain fork.
+  const auto write_to_null = [&] {
+    const Backend backend{Form::kFused, gpu_.get(), Device::Priority::kTraining};
+    backend.kernels().SelectThreshold({}, nullptr, nullptr);
+    at::empty({1}, backend.memory()).item<float>();
+    return absl::OkStatus();
+  };
+  EXPECT_EXIT(Guarded(*gpu_, Device::Priority::kTraining, write_to_null).IgnoreError(), testing::ExitedWithCode(70),
+              "cannot be used again");
+}
+
+}  // namespace
+}  // namespace inr
