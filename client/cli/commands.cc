@@ -70,12 +70,18 @@ absl::StatusOr<v1::Job> WaitWithProgress(const client::Client& client, std::stri
   return client.WatchJob(id, [&](const v1::Job& job) { display.Show(job); });
 }
 
+// A fit also succeeds when its steps or its time run out before the target is reached.
+void ReportFit(const v1::FitOptions& options, const v1::Progress& progress) {
+  std::string line = std::format("Fitted in {:.2f} s and {} steps: {:.2f} dB on the training samples",
+                                 progress.train_seconds(), progress.step(), progress.psnr());
+  if (options.has_target_psnr() && progress.psnr() < options.target_psnr())
+    line += std::format(", short of the target of {} dB", options.target_psnr());
+  std::cerr << line + "\n";
+}
+
 absl::Status ReportEndedJob(const Invocation& invocation, const v1::Job& job) {
   const bool succeeded = job.state() == v1::Job::SUCCEEDED;
-  if (succeeded) {
-    std::cerr << std::format("Fitted in {:.2f} s and {} steps: {:.2f} dB on the training samples\n",
-                             job.train_seconds(), job.steps(), job.progress().psnr());
-  }
+  if (succeeded) ReportFit(job.options(), job.progress());
   INR_RETURN_IF_ERROR(Print(invocation, job, succeeded ? job.model() + "\n" : ""));
   return Outcome(job);
 }
@@ -117,11 +123,17 @@ absl::Status Upscale(const Invocation& invocation) {
   INR_ASSIGN_OR_RETURN(const v1::FitOptions options, MakeFitOptions(invocation.arguments));
   INR_ASSIGN_OR_RETURN(const v1::View view, MakeView(invocation.arguments));
   INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(invocation.arguments.input));
-  return WriteOutput<v1::RenderHeader>(invocation, [&](ByteSink sink) {
+  v1::Progress latest;
+  INR_RETURN_IF_ERROR(WriteOutput<v1::RenderHeader>(invocation, [&](ByteSink sink) {
     ProgressDisplay display;
-    return invocation.client.FitAndRender(
-        file, options, view, [&](const v1::Progress& progress) { display.Show(progress); }, sink);
-  });
+    const auto show = [&](const v1::Progress& progress) {
+      latest = progress;
+      display.Show(progress);
+    };
+    return invocation.client.FitAndRender(file, options, view, show, sink);
+  }));
+  ReportFit(options, latest);
+  return absl::OkStatus();
 }
 
 absl::Status Render(const Invocation& invocation) {

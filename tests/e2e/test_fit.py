@@ -54,6 +54,17 @@ def test_other_budgets_end_a_fit(server, photo, budget):
     assert budget[0] == "--time" or (job["progress"]["psnr"] >= 20 and int(job["steps"]) < 5000)
 
 
+@pytest.mark.parametrize("command", [("fit",), ("upscale", "-o", "enlarged.png")])
+def test_a_fit_reports_its_score_and_a_missed_target(server, photo, command):
+    def summary(target):
+        return server.run(*command, photo, "--steps", STEPS, "--target-psnr", target).stderr.splitlines()[-1]
+
+    assert summary(20).endswith(" dB on the training samples")
+    missed = summary(199.5)
+    assert f" {STEPS} steps: " in missed
+    assert missed.endswith(", short of the target of 199.5 dB")
+
+
 def test_a_name_in_use_needs_replace(server, photo):
     server.run("fit", photo, "--name", "taken", "--steps", 1)
     assert "taken" in refusal(server, "fit", photo, "--name", "taken", "--steps", 2)
