@@ -46,9 +46,13 @@ build() {
 run_tests() { ctest --test-dir "$INR_BUILD_DIR" --label-regex engine --parallel 4 --no-tests=error --verbose; }
 
 sanitize() {
-  # Without LibTorch's caching allocator each tensor is an allocation of its own, so that an overrun shows.
-  PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool "$1" --error-exitcode 1 \
-    "$INR_BUILD_DIR/tests/bin/devices_test" --gtest_filter='*Cuda*Kernel*' --gtest_fail_if_no_test_selected
+  local run=(compute-sanitizer --tool "$1" --error-exitcode 1 "$INR_BUILD_DIR/tests/bin/devices_test"
+    --gtest_fail_if_no_test_selected) status=0
+  # Without LibTorch's caching allocator each tensor is an allocation of its own, so that an overrun shows. But the
+  # start-up check records a CUDA graph, which needs that allocator.
+  "${run[@]}" --gtest_filter='*Cuda*Kernel*StartUp*' || status=$?
+  PYTORCH_NO_CUDA_MEMORY_CACHING=1 "${run[@]}" --gtest_filter='*Cuda*Kernel*:-*StartUp*'
+  return "$status"
 }
 
 benchmark() { PYTHONPATH=$root python3 -m tests.bench --device cuda "$prefix"/pictures/*; }
