@@ -9,7 +9,7 @@ namespace inr {
 namespace {
 
 // Statistics are of about this many values.
-constexpr int64_t kSamples = 1 << 16;
+constexpr int64_t kSamples = 1 << 15;
 
 // An odd number that shares no factor with the channels, and that leaves about kSamples of `count`.
 int64_t SampleStride(int64_t count) { return count / kSamples / 6 * 6 + 1; }
@@ -39,23 +39,23 @@ void Measure(std::span<const T> values, v1::Domain& domain) {
   if (std::is_floating_point_v<T>) domain.set_knee(Knee(values, std::max(-domain.min_value(), domain.max_value())));
 
   const auto compressed = [&](double stored) { return Compress(stored / full_scale, domain.knee()); };
-  const int64_t across = domain.channels();
-  const int64_t down = across * domain.size(0);
-  const int64_t stride = SampleStride(values.size());
+  if (low == high) return;
+  const int64_t channels = domain.channels();
+  const int64_t width = domain.size(0);
   double detail = 0;
   double ripple = 0;
   int64_t count = 0;
-  for (int64_t i = down; i + down < std::ssize(values); i += stride) {
-    if (i % down < across || i % down >= down - across) continue;
-    const auto curvature = [&](int64_t at) {
-      return compressed(values[at - across]) - 2 * compressed(values[at]) + compressed(values[at + across]);
+  for (int64_t i = 0; i < std::ssize(values); i += SampleStride(values.size()), ++count) {
+    // The outermost pixels repeat beyond the edge.
+    const auto at = [&](int right, int down) {
+      const int64_t x = std::clamp<int64_t>(i / channels % width + right, 0, width - 1);
+      const int64_t y = std::clamp<int64_t>(i / channels / width + down, 0, domain.size(1) - 1);
+      return compressed(values[(y * width + x) * channels + i % channels]);
     };
-    const double vertical = compressed(values[i - down]) - 2 * compressed(values[i]) + compressed(values[i + down]);
-    detail += std::pow((curvature(i) + vertical) / 8, 2);
-    ripple += std::pow((curvature(i - down) - 2 * curvature(i) + curvature(i + down)) / 16, 2);
-    ++count;
+    const auto curvature = [&](int down) { return at(-1, down) - 2 * at(0, down) + at(1, down); };
+    detail += std::pow((curvature(0) + at(0, -1) - 2 * at(0, 0) + at(0, 1)) / 8, 2);
+    ripple += std::pow((curvature(-1) - 2 * curvature(0) + curvature(1)) / 16, 2);
   }
-  if (count == 0 || low == high) return;
   const double range = compressed(high) - compressed(low);
   domain.set_detail(std::sqrt(detail / count) / range);
   domain.set_ripple(std::sqrt(ripple / count) / range);

@@ -29,7 +29,7 @@ class Server {
     std::filesystem::path data_dir;
     Address listen;
     Address http_listen;
-    std::string device = "auto";
+    std::string device = "cpu";
     int threads = AvailableCores();
     int64_t model_cache_bytes = int64_t{1} << 30;
     Clock clock = absl::Now;

@@ -39,6 +39,12 @@ class FieldFit final : public Fit {
     trainer_ = std::make_unique<Trainer>(options_, parameters_, *field_, *task_, backend_);
   }
 
+  // A recorded step is released in this fit's turn on the device, and not while another fit records.
+  ~FieldFit() override {
+    const std::shared_ptr<void> entered = backend_.device->Enter(backend_.priority);
+    trainer_.reset();
+  }
+
   absl::Status Resume(std::string_view checkpoint) {
     absl::StatusOr<TensorFile> file = ReadSafetensors(checkpoint);
     if (!file.ok()) return absl::DataLossError(absl::StrCat("checkpoint: ", file.status().message()));

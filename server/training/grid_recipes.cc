@@ -59,15 +59,16 @@ void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
   int64_t budget = exacting ? limits::kTrainedParameters : DefaultBudget(domain);
   if (options.has_max_parameters()) budget = options.max_parameters();
   // Cubic kernels need huge coefficients for a pattern that alternates from pixel to pixel, as dithering does.
-  const bool ripples = domain.ripple() > 0.04;
+  const bool ripples = domain.ripple() > 0.05;
 
-  // Longer fits do better with smaller steps and a gentler pull.
-  const double length = CompleteSchedule(pixels, options) / 320;
-  // So do smooth pictures, whose detail would drown in the noise of large steps.
-  const double peak = std::clamp(domain.detail() * 10, 0.004, 0.08);
-  INR_DEFAULT(training, grid_learning_rate, Rounded(peak * std::pow(std::max(length, 1.0), -0.4)));
-  INR_DEFAULT(training, shrinkage, exacting ? 0 : Rounded(0.07 * std::pow(std::max(length, 1.0), -0.3)));
-  INR_DEFAULT(training, learning_rate, Rounded(0.002 * std::pow(std::max(length, 1.0), -0.5)));
+  // Longer fits do better with smaller steps and a gentler pull. So do smooth pictures, whose detail would drown in the
+  // noise of large steps; but all the steps together must still reach across a lone sharp edge.
+  const double steps = CompleteSchedule(pixels, options);
+  const double length = std::max(steps / 320, 1.0);
+  const double for_detail = std::min(10 * domain.detail(), 0.08) * std::pow(length, -0.4);
+  INR_DEFAULT(training, grid_learning_rate, Rounded(std::min(std::max(for_detail, 8 / steps), 0.08)));
+  INR_DEFAULT(training, shrinkage, exacting ? 0 : Rounded(0.07 * std::pow(length, -0.3)));
+  INR_DEFAULT(training, learning_rate, Rounded(0.002 * std::pow(length, -0.5)));
   INR_DEFAULT(training, grid_precision,
               domain.element_type() == v1::ELEMENT_TYPE_UINT8 && !exacting ? v1::TrainingOptions::INT8
                                                                            : v1::TrainingOptions::FLOAT16);

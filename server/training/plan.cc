@@ -116,6 +116,7 @@ std::vector<v1::Architecture> ListArchitectures() {
   photograph.add_size(768);
   photograph.add_size(512);
   photograph.set_channels(3);
+  photograph.set_detail(0.02);
   photograph.set_element_type(v1::ELEMENT_TYPE_UINT8);
 
   std::vector<v1::Architecture> architectures;

@@ -10,13 +10,13 @@ from tests.support.server import Server
 @pytest.fixture(scope="session")
 def server():
     """Shared by the tests that neither stop it nor count what it holds."""
-    with Server() as server:
+    with Server("--device", "cpu") as server:
         yield server
 
 
 @pytest.fixture
 def own_server():
-    with Server() as server:
+    with Server("--device", "cpu") as server:
         yield server
 
 

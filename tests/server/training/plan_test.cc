@@ -17,6 +17,7 @@ constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
 
 v1::Domain Picture(int64_t width, int64_t height, int channels = 3) {
   v1::Domain domain = Paint(1, 1, channels, Waves, v1::ELEMENT_TYPE_UINT8).domain;
+  domain.set_detail(0.02);
   domain.set_size(0, width);
   domain.set_size(1, height);
   return domain;

@@ -133,7 +133,7 @@ TEST_F(WorkerTest, RunsJobsUntilItIsStopped) {
   EXPECT_EQ(Get(second).state(), Job::SUCCEEDED);
   EXPECT_EQ(Get(third).attempts(), 0);
   EXPECT_EQ(Must(store_.models.Get("first")).steps(), kSteps);
-  const std::string metrics = metrics_.Scrape({});
+  const std::string metrics = metrics_.Scrape({}, device_);
   EXPECT_THAT(metrics, HasSubstr("\ninr_queue_wait_seconds_sum 8\n"));
   EXPECT_THAT(metrics, testing::ContainsRegex("\ninr_training_samples_total [1-9]"));
   EXPECT_THAT(metrics, HasSubstr("\ninr_training_samples_per_second 0\n"));
