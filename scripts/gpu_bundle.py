@@ -44,7 +44,9 @@ def needed_files(prefix: Path, build_dir: Path) -> set[Path]:
     named = re.findall(rf"{re.escape(str(prefix))}/([\w./+-]+)", configuration)
     files = {prefix / name for name in offered.intersection(named) | set(filter(UNNAMED.fullmatch, offered))}
     files |= loaded_libraries(files) & {prefix / name for name in offered}
-    return files | {file.resolve() for file in files}
+    # Each file under all of its names, since a library is linked by one and loaded by another.
+    real_files = {file.resolve() for file in files}
+    return {prefix / name for name in offered if (prefix / name).resolve() in real_files}
 
 
 def copy_portably(source: Path, prefix: Path, destination: Path) -> None:

@@ -3,7 +3,7 @@ import json
 from gpu_bundle import copy_portably, needed_files
 
 PACKAGES = {
-    "one": ["include/one.h", "lib/cmake/one.cmake", "lib/pkgconfig/one.pc", "lib/libunused.a", "share/manual"],
+    "one": ["include/one.h", "lib/cmake/one.cmake", "lib/pkgconfig/one.pc", "lib/other-name", "share/manual"],
     "libtorch": ["include/ATen/ATen.h", "lib/libtorch_cpu.so"],
 }
 
@@ -15,7 +15,9 @@ def test_takes_what_the_build_needs_but_not_what_the_host_has(tmp_path):
         (prefix / f"conda-meta/{name}.json").write_text(json.dumps({"name": name, "files": files}))
     (tmp_path / "build.ninja").write_text(f"build x: LINK | {prefix}/lib/libtorch_cpu.so {prefix}/lib/cmake/one.cmake")
     (tmp_path / "CMakeCache.txt").touch()
-    assert needed_files(prefix, tmp_path) == {prefix / name for name in PACKAGES["one"][:3]}
+    (prefix / "lib").mkdir()
+    (prefix / "lib/other-name").symlink_to("cmake/one.cmake")
+    assert needed_files(prefix, tmp_path) == {prefix / name for name in PACKAGES["one"][:4]}
 
 
 def test_a_copy_does_not_point_into_the_environment(tmp_path):
