@@ -79,7 +79,7 @@ step() {
 mkdir -p "$log_dir"
 rm -f "$log_dir/benchmark.log"
 # The limits add up to under ten minutes.
-if step host 10 describe_host && step unpack 15 unpack && step build 180 build; then
+if step host 10 describe_host && step unpack 25 unpack && step build 170 build; then
   step tests 60 run_tests || true
   step memcheck 45 sanitize memcheck || true
   step racecheck 35 sanitize racecheck || true

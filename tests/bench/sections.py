@@ -146,7 +146,7 @@ def querying(bench: Bench) -> None:
         ("8x render, in the engine", "engine_render_rate", None),
         ("Scattered points, through gRPC", "grpc_scattered_rate", None),
         ("8x render as floats, through gRPC", "grpc_render_rate", None),
-        ("The engine plus a bare gRPC stream's processor time", "shared_cores_limit_rate", None),
+        ("The same bytes as a bare gRPC stream, with nothing computed", "bare_stream_rate", None),
         ("8x render as JPEG, through gRPC", "grpc_jpeg_rate", None),
     ):
         bench.report.row(label, peer_rate / 1e6 if peer_rate else "", *(rates[key] / 1e6 for rates in ours))
