@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <utility>
 
@@ -20,11 +21,15 @@ constexpr float kLift = 1;
 // Channel `channel` of the direction that features with index `role` start out as. For colour these are brightness,
 // alpha if there is one, and two opponent colours, so that a grid with fewer features holds what matters most.
 float Component(int role, int channel, int channels) {
-  constexpr float kRgb[3][3] = {{1, 1, 1}, {1.2247F, 0, -1.2247F}, {0.7071F, -1.4142F, 0.7071F}};
-  constexpr float kRgba[4][4] = {
-      {1, 1, 1, 0}, {0, 0, 0, 1.7321F}, {1.2247F, 0, -1.2247F, 0}, {0.7071F, -1.4142F, 0.7071F, 0}};
-  if (channels == 3) return kRgb[role][channel];
-  if (channels == 4) return kRgba[role][channel];
+  // Orthogonal, and all of one length.
+  constexpr float kRoot3 = std::numbers::sqrt3_v<float>;
+  constexpr float kHalfRoot2 = std::numbers::sqrt2_v<float> / 2;
+  constexpr float kDirections[4][4] = {{1, 1, 1, 0},
+                                       {0, 0, 0, kRoot3},
+                                       {kRoot3 * kHalfRoot2, 0, -kRoot3 * kHalfRoot2, 0},
+                                       {kHalfRoot2, -2 * kHalfRoot2, kHalfRoot2, 0}};
+  if (channels == 3) return kDirections[role == 0 ? 0 : role + 1][channel];
+  if (channels == 4) return kDirections[role][channel];
   return role == channel ? 1 : 0;
 }
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <string>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 
@@ -73,7 +73,7 @@ class OptionField {
   }
 
  private:
-  static std::string Number(double number) { return absl::StrFormat("%.10g", number); }
+  static std::string Number(double number) { return std::format("{:.10g}", number); }
   static std::string ChoiceName(std::string_view name) {
     return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", "-"}});
   }

@@ -124,7 +124,7 @@ absl::StatusOr<at::Tensor> UnpackOne(const Parameter& parameter, NamedTensors& p
     return Invalid("its shape is [", absl::StrJoin(stored.sizes(), ", "), "], not [", absl::StrJoin(shape, ", "), "]");
   }
 
-  const at::Tensor value = at::zeros(parameter.shape);
+  at::Tensor value = at::zeros(parameter.shape);
   const std::span<float> all = Elements(value);
   if (stored.scalar_type() == at::kChar && scale.defined() && scale.scalar_type() == at::kFloat &&
       scale.numel() == features) {

@@ -44,7 +44,7 @@ def reduce(pixels: Pixels, factor: int) -> tuple[Pixels, Pixels]:
 
 
 def lanczos(pixels: Pixels, scale: float) -> Pixels:
-    size = (round(pixels.shape[1] * scale), round(pixels.shape[0] * scale))
+    size = (int(pixels.shape[1] * scale + 0.5), int(pixels.shape[0] * scale + 0.5))  # Halves round up, as ours do.
     planes = [
         Image.fromarray(plane.copy()).resize(size, Image.Resampling.LANCZOS) for plane in pixels.transpose(2, 0, 1)
     ]

@@ -92,14 +92,14 @@ class GpuKernels final : public Kernels {
 
     // A group is the 32 points that a warp takes at a time.
     const int64_t saved_group_bytes = kBackward ? kHalves * layers.saved_tiles * kTileBytes : 0;
-    const int64_t all_groups = DivideUp<int64_t>(points.end, kWarpLanes);
+    const auto all_groups = DivideUp<int64_t>(points.end, kWarpLanes);
     const int64_t groups = DivideUp(all_groups, all_groups * saved_group_bytes / host_.pass_bytes + 1);
     // As many warps as shared memory holds, but spread over the multiprocessors if there are few groups.
     const int warp_bytes = WarpSharedBytes(kernel.grid, layers);
-    const int64_t warps =
+    const auto warps =
         std::min<int64_t>({ChainKernel<kBackward>::kMaxThreads / kWarpLanes, host_.shared_bytes / warp_bytes,
                            DivideUp<int64_t>(groups, host_.multiprocessors)});
-    const int64_t blocks_per_multiprocessor = std::min<int64_t>(2, host_.shared_bytes / (warps * warp_bytes));
+    const auto blocks_per_multiprocessor = std::min<int64_t>(2, host_.shared_bytes / (warps * warp_bytes));
     const int64_t blocks = std::min(DivideUp(groups, warps), host_.multiprocessors * blocks_per_multiprocessor);
 
     const int64_t slope_tiles = kBackward ? blocks * warps * layers.slope_tiles : 0;

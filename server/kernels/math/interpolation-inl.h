@@ -14,7 +14,7 @@ INR_INLINE void CubicWeights(const V& t, const V& s, double curvature, V* weight
 template <int kTaps>
 INR_INLINE V LocateTaps(kernels::Interpolation interpolation, const V& coordinate, int resolution, V* weights) {
   const V position = Clamp(coordinate, 0, 1) * Splat(resolution) - Splat(0.5);
-  const V below = Floor(position);
+  V below = Floor(position);
   const V t = position - below;
   const V s = Splat(1) - t;
   if constexpr (kTaps == 2) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "server/kernels/activation.h"
 #include "server/kernels/adam.h"

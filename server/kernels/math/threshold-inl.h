@@ -16,6 +16,6 @@ INR_INLINE uint32_t DigitOf(float value, float importance, uint32_t prefix, int 
 // Appends the threshold's next digit to `prefix`, and takes the values with greater digits off `rank`.
 INR_INLINE void AppendDigit(const uint32_t* counts, int64_t& rank, uint32_t& prefix) {
   uint32_t digit = kDigits - 1;
-  for (; digit > 0 && counts[digit] <= rank; --digit) rank -= counts[digit];
+  for (; digit > 0 && std::cmp_less_equal(counts[digit], rank); --digit) rank -= counts[digit];
   prefix = prefix << kDigitBits | digit;
 }
