@@ -46,8 +46,9 @@ build() {
 run_tests() { ctest --test-dir "$INR_BUILD_DIR" --label-regex engine --parallel 4 --no-tests=error --verbose; }
 
 sanitize() {
-  local run=(compute-sanitizer --tool "$1" --error-exitcode 1 "$INR_BUILD_DIR/tests/bin/devices_test"
-    --gtest_fail_if_no_test_selected) status=0
+  # Only our own kernels are instrumented, and the API errors that LibTorch handles itself are not counted.
+  local run=(compute-sanitizer --tool "$1" --error-exitcode 1 --report-api-errors no --kernel-name kns=3inr7kernels
+    "$INR_BUILD_DIR/tests/bin/devices_test" --gtest_fail_if_no_test_selected) status=0
   # Without LibTorch's caching allocator each tensor is an allocation of its own, so that an overrun shows. But the
   # start-up check records a CUDA graph, which needs that allocator.
   "${run[@]}" --gtest_filter='*Cuda*Kernel*StartUp*' || status=$?

@@ -4,9 +4,11 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <exception>
 #include <mutex>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "ATen/Context.h"
 #include "ATen/cuda/CUDAGraph.h"
@@ -26,6 +28,7 @@ namespace {
 
 // EX_SOFTWARE.
 constexpr int kBrokenExitStatus = 70;
+constexpr int64_t kMaxIdleBytes = int64_t{1} << 30;
 
 // A lock that is granted in the order of asking. A fit asks again at once, and would starve others of a plain mutex.
 class Turns {
@@ -79,22 +82,35 @@ class CudaDevice final : public Device {
   }
 
   std::function<void()> Record(std::function<void()> work) const override {
-    // Each graph has a pool of memory, which goes back to the driver only here once its fit has ended.
-    c10::cuda::CUDACachingAllocator::emptyCache();
+    // Each graph has a pool of memory, which goes back to the driver only here once its fit has ended. That stalls the
+    // GPU, so it waits until there is much to give.
+    const auto stats = c10::cuda::CUDACachingAllocator::getDeviceStats(index_);
+    if (stats.reserved_bytes[0].current - stats.allocated_bytes[0].current > kMaxIdleBytes)
+      c10::cuda::CUDACachingAllocator::emptyCache();
+
     const auto graph = std::make_shared<at::cuda::CUDAGraph>();
+    const c10::MempoolId_t pool = at::cuda::graph_pool_handle();
     // In this mode, other threads may go on answering queries.
-    graph->capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
+    graph->capture_begin(pool, cudaStreamCaptureModeThreadLocal);
+    std::exception_ptr failure;
     try {
       work();
     } catch (...) {
-      // The stream must leave its capture, or every later fit would fail too.
+      failure = std::current_exception();
+    }
+    // Even after a failure the stream must leave its capture, or every later fit would fail too.
+    try {
+      graph->capture_end();
+    } catch (...) {
+      // LibTorch has then not told its allocators, which go on asking the graph whether an allocation is its.
+      abandoned_graphs_.push_back(graph);
       Guarded([&] {
-        graph->capture_end();
+        c10::cuda::CUDACachingAllocator::endAllocateToPool(index_, pool);
         return absl::OkStatus();
       }).IgnoreError();
-      throw;
+      if (!failure) throw;
     }
-    graph->capture_end();
+    if (failure) std::rethrow_exception(failure);
     return [graph] { graph->replay(); };
   }
 
@@ -153,6 +169,7 @@ class CudaDevice final : public Device {
   c10::cuda::CUDAStream query_stream_;
   std::unique_ptr<kernels::Kernels> kernels_;
   mutable Turns training_turn_;
+  mutable std::vector<std::shared_ptr<at::cuda::CUDAGraph>> abandoned_graphs_;  // Guarded by the training turn.
   mutable std::atomic<double> busy_seconds_[2] = {};
 };
 

@@ -47,7 +47,9 @@ class Trial {
     Results results;
     for (const Chain& chain : {encode, narrow, gated, wide}) {
       const int inputs = chain.grid ? chain.grid->layout.dimensions : 2;
-      const at::Tensor input = Uniform({kPoints, inputs}, 0, 1).set_requires_grad(!chain.grid);
+      // On real hardware, only a large batch fills the blocks with warps and makes them loop.
+      const int64_t points = !chain.grid && backend_.memory().is_cuda() ? 40'001 : kPoints;
+      const at::Tensor input = Uniform({points, inputs}, 0, 1).set_requires_grad(!chain.grid);
       const at::Tensor output = RunChain(chain, input, backend_);
       const at::Tensor target = Uniform(output.sizes(), -1, 1);
       results.insert(results.end(), {output, BackpropagateSquaredError(output, target, 0.5)});

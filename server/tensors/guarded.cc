@@ -22,8 +22,11 @@ void UseLibTorchOnThisThread() {
 absl::Status StatusFromException(const std::exception& exception) {
   const std::string_view text = exception.what();
   ABSL_LOG(ERROR) << "The engine failed: " << text;
-  if (dynamic_cast<const c10::OutOfMemoryError*>(&exception) != nullptr)
+  // Only LibTorch's own allocator throws the typed error.
+  if (dynamic_cast<const c10::OutOfMemoryError*>(&exception) != nullptr || absl::StrContains(text, ": out of memory") ||
+      absl::StrContains(text, "CUBLAS_STATUS_ALLOC_FAILED")) {
     return absl::ResourceExhaustedError("the GPU is out of memory");
+  }
   if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr || absl::StrContains(text, "can't allocate memory")) {
     return absl::ResourceExhaustedError("the server is out of memory");
   }

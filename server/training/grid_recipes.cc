@@ -68,7 +68,8 @@ void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
   const double for_detail = std::min(10 * domain.detail(), 0.08) * std::pow(length, -0.4);
   INR_DEFAULT(training, grid_learning_rate, Rounded(std::min(std::max(for_detail, 8 / steps), 0.08)));
   INR_DEFAULT(training, shrinkage, exacting ? 0 : Rounded(0.07 * std::pow(length, -0.3)));
-  INR_DEFAULT(training, learning_rate, Rounded(0.002 * std::pow(length, -0.5)));
+  // The output layer may move only so far in all, or its gains would upset how pruning weighs the grids.
+  INR_DEFAULT(training, learning_rate, Rounded(0.001 / length));
   INR_DEFAULT(training, grid_precision,
               domain.element_type() == v1::ELEMENT_TYPE_UINT8 && !exacting ? v1::TrainingOptions::INT8
                                                                            : v1::TrainingOptions::FLOAT16);
