@@ -87,15 +87,15 @@ void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
     // Pruning costs a number for every 32 trained. The grids shrink until that is a quarter of the budget.
     grid.set_finest_resolution(LargestThatFits(1, std::ranges::max(domain.size()), [&](int64_t resolution) {
       grid.set_finest_resolution(resolution);
-      return TrainedParameters(domain, options) <= 8 * budget;
+      return CountParameters(domain, options).trained <= 8 * budget;
     }));
   }
   // Grids that the user has made larger keep their share.
-  if (!options.has_max_parameters()) budget = std::max(budget, TrainedParameters(domain, options) / 8);
-  if (!training.has_kept_entries() && StoredParameters(domain, options) > budget) {
+  if (!options.has_max_parameters()) budget = std::max(budget, CountParameters(domain, options).trained / 8);
+  if (!training.has_kept_entries() && CountParameters(domain, options).stored > budget) {
     training.set_kept_entries(LargestThatFits(1, budget, [&](int64_t kept) {
       training.set_kept_entries(kept);
-      return StoredParameters(domain, options) <= budget;
+      return CountParameters(domain, options).stored <= budget;
     }));
   }
   INR_DEFAULT(training, kept_entries, 0);
@@ -129,7 +129,7 @@ void CompleteHashGrid(const v1::Domain& domain, v1::FitOptions& options) {
   if (!grid.has_table_size()) {
     grid.set_table_size(LargestThatFits(1, std::min(pixels, budget), [&](int64_t size) {
       grid.set_table_size(size);
-      return StoredParameters(domain, options) <= budget;
+      return CountParameters(domain, options).stored <= budget;
     }));
   }
 }

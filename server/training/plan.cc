@@ -68,17 +68,16 @@ absl::Status Select(const ArchitectureKind& kind, v1::FitOptions& options) {
 }
 
 absl::Status CheckSize(const v1::Domain& domain, const v1::FitOptions& options) {
-  if (const int64_t trained = TrainedParameters(domain, options); trained > limits::kTrainedParameters) {
+  const auto [trained, network, stored] = CountParameters(domain, options);
+  if (trained > limits::kTrainedParameters) {
     return Invalid("these options train ", trained, " parameters, and the limit is ", limits::kTrainedParameters);
   }
   // Nothing interrupts a step, so none may take more than a few seconds.
-  if (const int64_t weights = NetworkParameters(domain, options);
-      weights * options.batch_size() > limits::kStepProducts) {
-    return Invalid("batch_size is ", options.batch_size(), ", but a network of ", weights,
-                   " parameters allows at most ", limits::kStepProducts / weights);
+  if (network * options.batch_size() > limits::kStepProducts) {
+    return Invalid("batch_size is ", options.batch_size(), ", but a network of ", network,
+                   " parameters allows at most ", limits::kStepProducts / network);
   }
-  if (const int64_t stored = StoredParameters(domain, options);
-      options.has_max_parameters() && stored > options.max_parameters()) {
+  if (options.has_max_parameters() && stored > options.max_parameters()) {
     return Invalid("max_parameters is ", options.max_parameters(), ", which is too few for ", options.architecture(),
                    " with these options");
   }

@@ -8,22 +8,12 @@
 
 namespace inr {
 
-int64_t StoredParameters(const v1::Domain& domain, const v1::FitOptions& options) {
+ParameterCounts CountParameters(const v1::Domain& domain, const v1::FitOptions& options) {
   Parameters parameters;
   MakeField(options, ShapeOf(domain), parameters);
-  return MaxPackedCount(parameters, options.training());
-}
-
-int64_t TrainedParameters(const v1::Domain& domain, const v1::FitOptions& options) {
-  Parameters parameters;
-  MakeField(options, ShapeOf(domain), parameters);
-  return parameters.count();
-}
-
-int64_t NetworkParameters(const v1::Domain& domain, const v1::FitOptions& options) {
-  Parameters parameters;
-  MakeField(options, ShapeOf(domain), parameters);
-  return parameters.count(Parameter::Group::kNetwork);
+  return {.trained = parameters.count(),
+          .network = parameters.count(Parameter::Group::kNetwork),
+          .stored = MaxPackedCount(parameters, options.training())};
 }
 
 int64_t LargestThatFits(int64_t low, int64_t high, absl::FunctionRef<bool(int64_t)> fits) {

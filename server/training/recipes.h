@@ -13,12 +13,13 @@ namespace inr {
 #define INR_DEFAULT(message, field, value) \
   if (!(message).has_##field()) (message).set_##field(value)
 
-// The most numbers that a model with these complete options stores.
-int64_t StoredParameters(const v1::Domain& domain, const v1::FitOptions& options);
-// The numbers that it trains.
-int64_t TrainedParameters(const v1::Domain& domain, const v1::FitOptions& options);
-// Those of them that every sample is multiplied by.
-int64_t NetworkParameters(const v1::Domain& domain, const v1::FitOptions& options);
+struct ParameterCounts {
+  int64_t trained;
+  int64_t network;  // Those of the trained ones that every sample is multiplied by.
+  int64_t stored;   // At most.
+};
+// Of a model with these complete options.
+ParameterCounts CountParameters(const v1::Domain& domain, const v1::FitOptions& options);
 
 // The largest n from `low` to `high` for which `fits` holds, or `low`. It holds up to some n, then never.
 int64_t LargestThatFits(int64_t low, int64_t high, absl::FunctionRef<bool(int64_t)> fits);

@@ -20,7 +20,7 @@ void CompleteSiren(const v1::Domain& domain, v1::FitOptions& options) {
   if (!siren.has_width()) {
     siren.set_width(LargestThatFits(1, 256, [&](int64_t width) {
       siren.set_width(width);
-      return !options.has_max_parameters() || StoredParameters(domain, options) <= options.max_parameters();
+      return !options.has_max_parameters() || CountParameters(domain, options).stored <= options.max_parameters();
     }));
   }
   // Three times this diverges at a width of 256.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "server/base/checked_size.h"
 #include "server/kernels/chain.h"
 #include "server/kernels/cuda/grid_lookup.h"
 #include "server/kernels/cuda/warp_tile.h"
@@ -20,7 +21,7 @@ struct Columns {
   int count;
   int arity;
 
-  constexpr int tiles() const { return DivideUp(count, kTileSide); }
+  constexpr int tiles() const { return CeilDiv(count, kTileSide); }
   constexpr int Feature(int column) const { return arity == 1 ? column : column % 2 * (count / 2) + column / 2; }
 };
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "server/base/checked_size.h"
 #include "server/kernels/cuda/chain_kernel.h"
 #include "server/kernels/cuda/cuda_kernels.h"
 #include "server/kernels/cuda/step_kernels.h"
@@ -80,7 +81,7 @@ class GpuKernels final : public Kernels {
 
   template <typename Kernel>
   void LaunchThreads(const Kernel& kernel, int64_t threads) const {
-    Launch(host_, kernel, DivideUp<int64_t>(threads, Kernel::kMaxThreads), Kernel::kMaxThreads);
+    Launch(host_, kernel, CeilDiv(threads, Kernel::kMaxThreads), Kernel::kMaxThreads);
   }
 
   template <bool kBackward>
@@ -92,15 +93,14 @@ class GpuKernels final : public Kernels {
 
     // A group is the 32 points that a warp takes at a time.
     const int64_t saved_group_bytes = kBackward ? kHalves * layers.saved_tiles * kTileBytes : 0;
-    const auto all_groups = DivideUp<int64_t>(points.end, kWarpLanes);
-    const int64_t groups = DivideUp(all_groups, all_groups * saved_group_bytes / host_.pass_bytes + 1);
+    const auto all_groups = CeilDiv(points.end, kWarpLanes);
+    const int64_t groups = CeilDiv(all_groups, all_groups * saved_group_bytes / host_.pass_bytes + 1);
     // As many warps as shared memory holds, but spread over the multiprocessors if there are few groups.
     const int warp_bytes = WarpSharedBytes(kernel.grid, layers);
-    const auto warps =
-        std::min<int64_t>({ChainKernel<kBackward>::kMaxThreads / kWarpLanes, host_.shared_bytes / warp_bytes,
-                           DivideUp<int64_t>(groups, host_.multiprocessors)});
+    const auto warps = std::min<int64_t>({ChainKernel<kBackward>::kMaxThreads / kWarpLanes,
+                                          host_.shared_bytes / warp_bytes, CeilDiv(groups, host_.multiprocessors)});
     const auto blocks_per_multiprocessor = std::min<int64_t>(2, host_.shared_bytes / (warps * warp_bytes));
-    const int64_t blocks = std::min(DivideUp(groups, warps), host_.multiprocessors * blocks_per_multiprocessor);
+    const int64_t blocks = std::min(CeilDiv(groups, warps), host_.multiprocessors * blocks_per_multiprocessor);
 
     const int64_t slope_tiles = kBackward ? blocks * warps * layers.slope_tiles : 0;
     const int64_t tile_bytes = (layers.weight_tiles + slope_tiles) * kTileBytes + groups * saved_group_bytes;
@@ -116,7 +116,7 @@ class GpuKernels final : public Kernels {
       kernel.points.first = first;
       kernel.points.end = std::min(points.end, first + groups * kWarpLanes);
       Launch(host_, kernel, blocks, warps * kWarpLanes, warps * warp_bytes);
-      if (kBackward) SumWeightGradients(layers, DivideUp<int64_t>(kernel.points.end - first, kTileSide));
+      if (kBackward) SumWeightGradients(layers, CeilDiv(kernel.points.end - first, kTileSide));
     }
   }
 
@@ -124,8 +124,7 @@ class GpuKernels final : public Kernels {
     WeightGradientKernel kernel{.layers = layers, .blocks = 0, .halves = halves};
     for (int i = 0; i < layers.count; ++i) kernel.blocks += WeightGradientKernel::BlocksOf(layers.at[i]);
     // Enough warps to fill the GPU, each with enough points to be worth its atomic additions.
-    kernel.slices =
-        std::min<int64_t>(DivideUp(8 * host_.multiprocessors, kernel.blocks), DivideUp<int64_t>(halves, 16));
+    kernel.slices = std::min<int64_t>(CeilDiv(8 * host_.multiprocessors, kernel.blocks), CeilDiv(halves, 16));
     LaunchThreads(kernel, int64_t{kernel.blocks} * kernel.slices * kWarpLanes);
   }
 

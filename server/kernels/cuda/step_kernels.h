@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "server/base/checked_size.h"
 #include "server/kernels/cuda/warp_tile.h"
 #include "server/kernels/math/scalar.h"
 #include "server/kernels/threshold.h"
@@ -88,7 +89,7 @@ struct AdamKernel {
   AdamUpdate updates[kMaxUpdates];
   const float* threshold;
 
-  static constexpr int64_t BlocksOf(const AdamUpdate& update) { return DivideUp(update.count, kValuesPerBlock); }
+  static constexpr int64_t BlocksOf(const AdamUpdate& update) { return CeilDiv(update.count, kValuesPerBlock); }
 
   INR_DEVICE void operator()() const {
     int index = 0;

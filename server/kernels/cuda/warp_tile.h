@@ -23,11 +23,6 @@ struct alignas(16) PackedTile {
   uint32_t pairs[kTileShare / 2];
 };
 
-template <typename T>
-constexpr T DivideUp(T numerator, T denominator) {
-  return (numerator + denominator - 1) / denominator;
-}
-
 INR_DEVICE int Lane() { return ThreadInBlock() % kWarpLanes; }
 INR_DEVICE int64_t ThreadInGrid() { return int64_t{BlockIndex()} * BlockThreads() + ThreadInBlock(); }
 

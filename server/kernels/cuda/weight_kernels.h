@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "server/base/checked_size.h"
 #include "server/kernels/cuda/chain_plan.h"
 
 namespace inr::kernels::INR_GPU {
@@ -53,7 +54,7 @@ struct WeightGradientKernel {
   int slices;
   int64_t halves;  // How many times 16 points were saved.
 
-  static constexpr int BlocksAcross(Columns columns) { return DivideUp(columns.tiles(), kBlockTiles); }
+  static constexpr int BlocksAcross(Columns columns) { return CeilDiv(columns.tiles(), kBlockTiles); }
   static constexpr int BlocksOf(const LayerPlan& plan) { return BlocksAcross(plan.in) * BlocksAcross(plan.out); }
 
   INR_DEVICE void operator()() const {

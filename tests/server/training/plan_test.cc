@@ -48,8 +48,8 @@ TEST(PlanTest, EveryArchitectureFillsAParameterBudget) {
       options.set_max_parameters(budget);
       const auto planned = PlanFit(options, Picture(800, 700));
       ASSERT_THAT(planned, IsOk());
-      EXPECT_LE(StoredParameters(Picture(800, 700), *planned), budget);
-      EXPECT_GE(StoredParameters(Picture(800, 700), *planned), budget * 0.85);
+      EXPECT_LE(CountParameters(Picture(800, 700), *planned).stored, budget);
+      EXPECT_GE(CountParameters(Picture(800, 700), *planned).stored, budget * 0.85);
     }
   }
 }
