@@ -126,7 +126,7 @@ ModelCache::Result QueryApi::FitInMemory(const Caller& caller, const v1::FitOpti
   // Declared first, so that the slot is free again before anything waits for a slow reader.
   ProgressReporter reporter({}, [send](const v1::Progress& progress) { return SendProgress(send, progress); });
   INR_ASSIGN_OR_RETURN(const Slots::Slot slot, direct_fits_.Await(caller));
-  INR_ASSIGN_OR_RETURN(std::unique_ptr<Fit> fit, Fit::Create(options, std::move(signal), "", context_.device));
+  INR_ASSIGN_OR_RETURN(std::unique_ptr<Fit> fit, Fit::Create(options, {std::move(signal)}, "", context_.device));
   INR_RETURN_IF_ERROR(TrainUntilDone(*fit, reporter, context_.metrics, [&] { return caller.CheckActive(); }));
   std::string file;
   INR_RETURN_IF_ERROR(fit->Finish(AppendTo(file)).status());

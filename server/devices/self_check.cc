@@ -131,8 +131,8 @@ class Trial {
     requested.set_architecture("siren");
     requested.set_steps(6);
     requested.set_batch_size(kPoints);
-    requested.mutable_network()->mutable_siren()->set_width(16);
-    requested.mutable_network()->mutable_siren()->set_hidden_layers(1);
+    requested.mutable_network()->set_width(16);
+    requested.mutable_network()->set_hidden_layers(1);
     const v1::FitOptions options = PlanFit(requested, signal.domain).value();
     Parameters parameters;
     const std::unique_ptr<Field> field = MakeField(options, ShapeOf(signal.domain), parameters);

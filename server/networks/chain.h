@@ -23,6 +23,8 @@ struct Layer {
 struct Chain {
   std::optional<GridTables> grid;
   std::vector<Layer> layers;
+
+  int64_t outputs() const { return layers.empty() ? grid.value().layout.outputs() : layers.back().weight.size(0); }
 };
 
 // From N x inputs to N x outputs, under autograd. The fused form gives no gradient for the positions that enter a grid.

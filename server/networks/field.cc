@@ -8,7 +8,7 @@
 namespace inr {
 
 NamedTensors ChainField::Evaluate(const FieldInput& input, const Backend& backend) const {
-  return {{kValues, RunChain(chain(), input.position, backend)}};
+  return {{kValues, RunChain(chain(input.level, backend), input.position, backend)}};
 }
 
 Affine::Affine(const std::string& name, int inputs, int outputs, Parameter::Initializer initialize_weight,
@@ -21,9 +21,9 @@ std::unique_ptr<Field> MakeField(const v1::FitOptions& options, const FieldShape
   const v1::NetworkOptions& network = options.network();
   switch (network.kind_case()) {
     case v1::NetworkOptions::kMlp:
-      return MakeMlp(network.mlp(), std::move(encoding), shape, parameters);
+      return MakeMlp(network, std::move(encoding), shape, parameters);
     case v1::NetworkOptions::kSiren:
-      return MakeSiren(network.siren(), std::move(encoding), shape, parameters);
+      return MakeSiren(network, std::move(encoding), shape, parameters);
     case v1::NetworkOptions::KIND_NOT_SET:
       break;
   }

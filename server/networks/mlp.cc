@@ -35,7 +35,7 @@ float Component(int role, int channel, int channels) {
 
 class Mlp final : public ChainField {
  public:
-  Mlp(const v1::MlpOptions& options, std::unique_ptr<Encoding> encoding, int outputs, Parameters& parameters)
+  Mlp(const v1::NetworkOptions& options, std::unique_ptr<Encoding> encoding, int outputs, Parameters& parameters)
       : encoding_(std::move(encoding)) {
     // For each input of the next layer, the component that it carries, if it is below `carried`.
     std::vector<int> roles = encoding_->feature_roles();
@@ -77,7 +77,7 @@ class Mlp final : public ChainField {
   }
 
  private:
-  Chain chain() const override {
+  Chain chain(std::optional<int> /*level*/, const Backend& /*backend*/) const override {
     Chain chain{.grid = encoding_->tables()};
     for (const Affine& layer : layers_) chain.layers.push_back(layer.With({kernels::Activation::Kind::kRelu}));
     chain.layers.back().activation = {};
@@ -90,7 +90,7 @@ class Mlp final : public ChainField {
 
 }  // namespace
 
-std::unique_ptr<Field> MakeMlp(const v1::MlpOptions& options, std::unique_ptr<Encoding> encoding,
+std::unique_ptr<Field> MakeMlp(const v1::NetworkOptions& options, std::unique_ptr<Encoding> encoding,
                                const FieldShape& shape, Parameters& parameters) {
   return std::make_unique<Mlp>(options, std::move(encoding), shape.outputs, parameters);
 }

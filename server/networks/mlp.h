@@ -6,7 +6,7 @@
 
 namespace inr {
 
-std::unique_ptr<Field> MakeMlp(const v1::MlpOptions& options, std::unique_ptr<Encoding> encoding,
+std::unique_ptr<Field> MakeMlp(const v1::NetworkOptions& options, std::unique_ptr<Encoding> encoding,
                                const FieldShape& shape, Parameters& parameters);
 
 }  // namespace inr

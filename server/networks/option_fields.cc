@@ -18,7 +18,7 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-// Numbers and enumerations alike are handled as doubles, which hold every value that is in range exactly.
+// Numbers, switches and enumerations alike are handled as doubles, which hold every value that is in range exactly.
 class OptionField {
  public:
   OptionField(Message& message, const FieldDescriptor& field) : message_(&message), field_(&field) {}
@@ -28,11 +28,13 @@ class OptionField {
   bool is_set() const { return message_->GetReflection()->HasField(*message_, field_); }
 
   std::string text() const {
+    if (is_switch()) return value() != 0 ? "true" : "false";
     const auto* choice = is_enum() ? field_->enum_type()->FindValueByNumber(static_cast<int>(value())) : nullptr;
     return choice != nullptr ? ChoiceName(choice->name()) : Number(value());
   }
 
   std::string allowed() const {
+    if (is_switch()) return "true or false";
     if (!is_enum()) {
       return absl::StrCat(is_real() ? "a number" : "an integer", " from ", Number(spec().min()), " to ",
                           Number(spec().max()));
@@ -51,6 +53,10 @@ class OptionField {
       const auto* choice =
           field_->enum_type()->FindValueByName(absl::StrReplaceAll(absl::AsciiStrToUpper(text), {{"-", "_"}}));
       number = choice == nullptr ? 0 : choice->number();
+    } else if (is_switch()) {
+      bool on = false;
+      if (!absl::SimpleAtob(text, &on)) return Refuse(Quoted(text));
+      number = on ? 1 : 0;
     } else if (!absl::SimpleAtod(text, &number)) {
       return Refuse(Quoted(text));
     }
@@ -66,6 +72,9 @@ class OptionField {
       case FieldDescriptor::CPPTYPE_ENUM:
         reflection->SetEnumValue(message_, field_, static_cast<int>(number));
         break;
+      case FieldDescriptor::CPPTYPE_BOOL:
+        reflection->SetBool(message_, field_, number != 0);
+        break;
       default:
         reflection->SetDouble(message_, field_, number);
     }
@@ -79,6 +88,7 @@ class OptionField {
   }
 
   bool is_enum() const { return field_->cpp_type() == FieldDescriptor::CPPTYPE_ENUM; }
+  bool is_switch() const { return field_->cpp_type() == FieldDescriptor::CPPTYPE_BOOL; }
   bool is_real() const { return field_->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE; }
 
   double value() const {
@@ -90,12 +100,15 @@ class OptionField {
         return static_cast<double>(reflection->GetInt64(*message_, field_));
       case FieldDescriptor::CPPTYPE_ENUM:
         return reflection->GetEnumValue(*message_, field_);
+      case FieldDescriptor::CPPTYPE_BOOL:
+        return reflection->GetBool(*message_, field_) ? 1 : 0;
       default:
         return reflection->GetDouble(*message_, field_);
     }
   }
 
   bool Allows(double number) const {
+    if (is_switch()) return true;
     if (is_enum()) return number != 0 && field_->enum_type()->FindValueByNumber(static_cast<int>(number)) != nullptr;
     return number >= spec().min() && number <= spec().max() && (is_real() || number == std::floor(number));
   }

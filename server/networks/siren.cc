@@ -14,7 +14,7 @@ namespace {
 
 class Siren final : public ChainField {
  public:
-  Siren(const v1::SirenOptions& options, std::unique_ptr<Encoding> encoding, const FieldShape& shape,
+  Siren(const v1::NetworkOptions& options, std::unique_ptr<Encoding> encoding, const FieldShape& shape,
         Parameters& parameters)
       : options_(options),
         encoding_(std::move(encoding)),
@@ -24,7 +24,7 @@ class Siren final : public ChainField {
     int inputs = encoding_->outputs();
     for (int index = 0; index <= options.hidden_layers(); ++index) {
       const int units = index == options.hidden_layers() ? shape.outputs : options.width();
-      const double bound = index == 0 ? 1.0 / inputs : std::sqrt(6.0 / inputs) / options.omega();
+      const double bound = index == 0 ? 1.0 / inputs : std::sqrt(6.0 / inputs) / options.siren().omega();
       layers_.emplace_back(absl::StrCat("layer.", index), inputs, units, Uniform(bound), Uniform(1 / std::sqrt(inputs)),
                            parameters);
       inputs = units;
@@ -32,10 +32,11 @@ class Siren final : public ChainField {
   }
 
  private:
-  Chain chain() const override {
+  Chain chain(std::optional<int> /*level*/, const Backend& /*backend*/) const override {
     Chain chain{.grid = encoding_->tables()};
     for (const Affine& layer : layers_) {
-      const auto omega = static_cast<float>(chain.layers.empty() ? options_.first_omega() : options_.omega());
+      const auto omega =
+          static_cast<float>(chain.layers.empty() ? options_.siren().first_omega() : options_.siren().omega());
       chain.layers.push_back(layer.With({.kind = kernels::Activation::Kind::kSine, .omega = omega}));
     }
     chain.layers.back().activation = {};
@@ -48,7 +49,7 @@ class Siren final : public ChainField {
     return chain;
   }
 
-  v1::SirenOptions options_;
+  v1::NetworkOptions options_;
   std::unique_ptr<Encoding> encoding_;
   const at::Tensor& spans_;  // The length of each axis.
   std::vector<Affine> layers_;
@@ -56,7 +57,7 @@ class Siren final : public ChainField {
 
 }  // namespace
 
-std::unique_ptr<Field> MakeSiren(const v1::SirenOptions& options, std::unique_ptr<Encoding> encoding,
+std::unique_ptr<Field> MakeSiren(const v1::NetworkOptions& options, std::unique_ptr<Encoding> encoding,
                                  const FieldShape& shape, Parameters& parameters) {
   return std::make_unique<Siren>(options, std::move(encoding), shape, parameters);
 }

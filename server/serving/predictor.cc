@@ -25,7 +25,7 @@ Predictor::Predictor(const Field& field, const v1::Domain& domain, const Backend
     : field_(field), backend_(backend), dimensions_(domain.size_size()), channels_(domain.channels()) {
   const at::NoGradGuard no_gradients;
   if (!backend.device->is_gpu() && backend.fuses(Device::Operation::kChain)) {
-    if (const std::optional<Chain> chain = field.AsChain()) chain_.emplace(*chain, dimensions_);
+    if (const std::optional<Chain> chain = field.AsChain(std::nullopt, backend)) chain_.emplace(*chain, dimensions_);
   }
   const ValueScale scale(domain);
   const bool is_float = domain.element_type() == v1::ELEMENT_TYPE_FLOAT32;

@@ -20,8 +20,11 @@ std::span<const TaskKind> TaskKinds() {
 
 at::Tensor BackpropagatePointwise(const Field& field, const at::Tensor& position, const at::Tensor& target,
                                   double weight, const Backend& backend) {
-  if (const std::optional<Chain> chain = field.AsChain())
-    return BackpropagateSquaredError(*chain, position, target, weight, backend);
+  if (const std::optional<Chain> chain = field.TrainingChain(backend)) {
+    const int64_t estimates = chain->outputs() / target.size(1);
+    return BackpropagateSquaredError(*chain, position, estimates == 1 ? target : target.repeat({1, estimates}),
+                                     weight / estimates, backend);
+  }
   return BackpropagateSquaredError(field.Evaluate({position}, backend).at(Field::kValues), target, weight);
 }
 

@@ -14,11 +14,19 @@ enum class Form : uint8_t {
   kPlain,  // ATen: any precision, differentiable twice. The reference that the kernels are tested against.
 };
 
+// The precision of a Chain's matrix products.
+enum class Arithmetic : uint8_t {
+  kNative,  // Float32 on a CPU, and 16 bits on a GPU.
+  kSingle,  // Float32, which a GPU has only in the plain form.
+  kHalf,    // 16 bits on a GPU, and for wide layers on a CPU that has bfloat16.
+};
+
 // How and where operations run. Cheap to copy.
 struct Backend {
   Form form;
   const Device* device;
   Device::Priority priority;
+  Arithmetic arithmetic = Arithmetic::kNative;
 
   bool fuses(Device::Operation operation) const { return form == Form::kFused && device->trusts(operation); }
   const kernels::Kernels& kernels() const { return device->kernels(priority); }

@@ -1,6 +1,7 @@
 #include "server/tensors/guarded.h"
 
 #include <new>
+#include <stdexcept>
 #include <string_view>
 
 #include "ATen/Parallel.h"
@@ -21,6 +22,7 @@ void UseLibTorchOnThisThread() {
 
 absl::Status StatusFromException(const std::exception& exception) {
   const std::string_view text = exception.what();
+  if (dynamic_cast<const std::invalid_argument*>(&exception) != nullptr) return absl::InvalidArgumentError(text);
   ABSL_LOG(ERROR) << "The engine failed: " << text;
   // Only LibTorch's own allocator throws the typed error.
   if (dynamic_cast<const c10::OutOfMemoryError*>(&exception) != nullptr || absl::StrContains(text, ": out of memory") ||

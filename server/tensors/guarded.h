@@ -11,7 +11,8 @@ namespace inr {
 // Confines LibTorch to the calling thread, since all parallelism comes from the compute pool.
 void UseLibTorchOnThisThread();
 
-// Logs an exception in full, and returns a status that is short enough to send.
+// Logs an exception in full, and returns a status that is short enough to send. A std::invalid_argument is the user's
+// fault, and passes as it is.
 absl::Status StatusFromException(const std::exception& exception);
 
 // The boundary around LibTorch: runs `body`, which returns a Status or StatusOr, and turns an exception into an error.

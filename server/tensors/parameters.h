@@ -38,6 +38,9 @@ struct Parameter {
   // The share of the budget during which it trains. The learning rate's schedule stretches to this phase.
   double phase_begin = 0;
   double phase_end = 1;
+  // A parameter may be stored but fixed, or may only serve training.
+  bool trained = true;
+  bool stored = true;
 
   // Undefined until it is initialised or loaded. A field may replace it with one of another shape between steps.
   at::Tensor value;

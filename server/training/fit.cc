@@ -145,13 +145,13 @@ class FieldFit final : public Fit {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Fit>> Fit::Create(const v1::FitOptions& options, Signal signal,
+absl::StatusOr<std::unique_ptr<Fit>> Fit::Create(const v1::FitOptions& options, FitInputs inputs,
                                                  std::string_view checkpoint, const Device& device) {
   INR_RETURN_IF_ERROR(CheckOptionsComplete(options));
   const auto kind = std::ranges::find(TaskKinds(), options.task(), &TaskKind::name);
   if (kind == TaskKinds().end()) return Invalid("this build has no task ", Quoted(options.task()));
   return Guarded(device, Device::Priority::kTraining, [&]() -> absl::StatusOr<std::unique_ptr<Fit>> {
-    auto fit = std::make_unique<FieldFit>(options, *kind, std::move(signal), device);
+    auto fit = std::make_unique<FieldFit>(options, *kind, std::move(inputs.signal), device);
     if (!checkpoint.empty()) INR_RETURN_IF_ERROR(fit->Resume(checkpoint));
     return fit;
   });

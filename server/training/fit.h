@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -18,6 +19,17 @@
 
 namespace inr {
 
+// What a fit reads. Fit::Create keeps none of the files.
+struct FitInputs {
+  Signal signal;
+  // A truth with the same axes and channels, which only the finished model is scored against.
+  std::optional<Signal> reference;
+  // The file of the model that PlanContinuedFit was given, or empty.
+  std::string_view start_model;
+  // A safetensors file of pretrained weights from anyone, or empty.
+  std::string_view pretrained;
+};
+
 // Not thread-safe. A checkpoint resumes on any device. On a CPU, with a step budget, the model file depends only on the
 // signal, the options and the processor: not on the number of threads, on how Advance slices the work, or on being
 // resumed.
@@ -25,7 +37,7 @@ class Fit {
  public:
   // `options` come from PlanFit. `checkpoint` is empty, or what WriteCheckpoint wrote for the same signal and options
   // (DATA_LOSS otherwise); it is not kept. `device` must outlive the fit.
-  static absl::StatusOr<std::unique_ptr<Fit>> Create(const v1::FitOptions& options, Signal signal,
+  static absl::StatusOr<std::unique_ptr<Fit>> Create(const v1::FitOptions& options, FitInputs inputs,
                                                      std::string_view checkpoint, const Device& device);
   virtual ~Fit() = default;
 

@@ -51,7 +51,7 @@ int FinestComponents(const v1::Domain& domain, int64_t budget) {
 
 void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
   v1::GridOptions& grid = *options.mutable_encoding()->mutable_grid();
-  v1::MlpOptions& mlp = *options.mutable_network()->mutable_mlp();
+  v1::NetworkOptions& mlp = *options.mutable_network();
   v1::TrainingOptions& training = *options.mutable_training();
   const int64_t pixels = SaturatingProduct(domain.size());
   // Pruning and 8-bit entries each hold a fit to about 55 dB.
@@ -103,7 +103,7 @@ void CompleteMultiGrid(const v1::Domain& domain, v1::FitOptions& options) {
 
 void CompleteHashGrid(const v1::Domain& domain, v1::FitOptions& options) {
   v1::GridOptions& grid = *options.mutable_encoding()->mutable_grid();
-  v1::MlpOptions& mlp = *options.mutable_network()->mutable_mlp();
+  v1::NetworkOptions& mlp = *options.mutable_network();
   v1::TrainingOptions& training = *options.mutable_training();
   const int64_t pixels = SaturatingProduct(domain.size());
   const int64_t budget = options.has_max_parameters() ? options.max_parameters() : DefaultBudget(domain) / 2;

@@ -42,6 +42,9 @@ absl::Status CheckBudget(const v1::FitOptions& options) {
   if (options.has_max_parameters() && options.max_parameters() < 1) {
     return Invalid("max_parameters is ", options.max_parameters(), ", but must be positive");
   }
+  if (!(options.hold_out() >= 0 && options.hold_out() <= 0.9)) {
+    return Invalid("hold_out is ", options.hold_out(), ", but must be from 0 to 0.9");
+  }
   if (options.has_batch_size() && (options.batch_size() < 1 || options.batch_size() > limits::kBatchSize)) {
     return Invalid("batch_size is ", options.batch_size(), ", but must be from 1 to ", limits::kBatchSize);
   }
@@ -103,6 +106,23 @@ absl::StatusOr<v1::FitOptions> PlanFit(const v1::FitOptions& requested, const v1
   INR_RETURN_IF_ERROR(CheckBudget(options));
   INR_RETURN_IF_ERROR(Select(*kind, options));
   INR_DEFAULT(options, seed, 0);
+  v1::NetworkOptions& network = *options.mutable_network();
+  INR_DEFAULT(network, coordinates, v1::NetworkOptions::ISOTROPIC);
+  INR_DEFAULT(network, output, v1::NetworkOptions::CENTRED);
+  if (network.has_mlp()) {
+    INR_DEFAULT(*network.mutable_mlp(), activation, v1::MlpOptions::RELU);
+    INR_DEFAULT(*network.mutable_mlp(), initialization, v1::MlpOptions::HE);
+  }
+  v1::TrainingOptions& training = *options.mutable_training();
+  INR_DEFAULT(training, optimizer, v1::TrainingOptions::ADAM);
+  INR_DEFAULT(training, matrix_learning_rate, 0);
+  INR_DEFAULT(training, schedule, v1::TrainingOptions::LINEAR);
+  INR_DEFAULT(training, decay, 1);
+  INR_DEFAULT(training, beta1, 0.9);
+  INR_DEFAULT(training, beta2, 0.99);
+  INR_DEFAULT(training, epsilon, 1e-15);
+  INR_DEFAULT(training, arithmetic, v1::TrainingOptions::AUTO);
+  INR_DEFAULT(training, sampling, v1::TrainingOptions::CENTRES);
   INR_RETURN_IF_ERROR(Guarded([&] {
     kind->complete(domain, options);
     return CheckSize(domain, options);

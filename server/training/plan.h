@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "inr/v1/architecture.pb.h"
 #include "inr/v1/array.pb.h"
+#include "inr/v1/model.pb.h"
 #include "inr/v1/options.pb.h"
 
 namespace inr {
@@ -13,6 +14,10 @@ namespace inr {
 // Checks `requested` and fills in every default for a signal on `domain`. In the result, `architecture` is what `auto`
 // chose. INVALID_ARGUMENT names the option, its value and what is allowed.
 absl::StatusOr<v1::FitOptions> PlanFit(const v1::FitOptions& requested, const v1::Domain& domain);
+
+// The same for a fit that starts from the weights of `start`, whose architecture, encoding and network it keeps.
+absl::StatusOr<v1::FitOptions> PlanContinuedFit(const v1::FitOptions& requested, const v1::Domain& domain,
+                                                const v1::Model& start);
 
 std::vector<v1::Architecture> ListArchitectures();
 

@@ -25,6 +25,8 @@ class Trainer {
   absl::Status Run(int64_t max_steps = 1);
   bool budget_spent() const { return SpentAfter(0) >= 1; }
   v1::Progress progress() const;
+  // How the next step computes.
+  const Backend& backend() const { return backend_; }
 
   // Everything that the next step depends on. The tensors are shared with the trainer, not copied.
   NamedTensors Checkpoint();

@@ -69,7 +69,7 @@ class Attempt {
     const absl::StatusOr<Signal> signal = DecodeSignal();
     INR_RETURN_IF_ERROR(Annotate(signal.status(), "signal"));
     const auto create_from = [&](std::string_view checkpoint) {
-      INR_ASSIGN_OR_RETURN(fit_, context_.create_fit(lease_.job.options(), *signal, checkpoint, context_.device));
+      INR_ASSIGN_OR_RETURN(fit_, context_.create_fit(lease_.job.options(), {*signal}, checkpoint, context_.device));
       return absl::OkStatus();
     };
     const auto resume = [&] {

@@ -56,7 +56,7 @@ def evaluate(model, tensors, points):
     if grid := options.get("encoding", {}).get("grid"):
         x = np.hstack([level_features(tensors, grid, level, size, points) for level in range(grid["levels"])])
     siren = options["network"].get("siren")
-    hidden_layers = (siren or options["network"]["mlp"])["hiddenLayers"]
+    hidden_layers = options["network"]["hiddenLayers"]
     for k in range(hidden_layers + 1):
         x = x @ tensors[f"layer.{k}.weight"].T + tensors[f"layer.{k}.bias"]
         if k < hidden_layers:

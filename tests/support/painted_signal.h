@@ -65,7 +65,7 @@ inline std::string FinishFit(Fit& fit) {
 
 inline std::string FitToFile(const Signal& signal, const v1::FitOptions& options = {},
                              const Device& device = TestDevice()) {
-  return FinishFit(*Must(Fit::Create(Must(PlanFit(options, signal.domain)), signal, "", device)));
+  return FinishFit(*Must(Fit::Create(Must(PlanFit(options, signal.domain)), {signal}, "", device)));
 }
 
 inline std::shared_ptr<const Model> FitToModel(const Signal& signal, const v1::FitOptions& options = {}) {

@@ -144,7 +144,7 @@ TEST_P(GpuFitTest, ACheckpointResumesOnTheOtherDevice) {
   const v1::FitOptions options = Must(PlanFit(SmallFit("auto"), signal.domain));
   std::string checkpoint;
   for (int turn = 0;; ++turn) {
-    const auto fit = Must(Fit::Create(options, signal, checkpoint, turn % 2 == 0 ? *gpu_ : TestDevice()));
+    const auto fit = Must(Fit::Create(options, {signal}, checkpoint, turn % 2 == 0 ? *gpu_ : TestDevice()));
     if (fit->done()) {
       EXPECT_GT(turn, 2);
       EXPECT_NEAR(Score(FinishFit(*fit)), Score(FitToFile(signal, options)), 1);

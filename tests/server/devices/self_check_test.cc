@@ -113,7 +113,7 @@ class FullDevice final : public Device {
 TEST(FailureTest, AFullGpuFailsTheFitAndIsExaminedForLastingDamage) {
   const FullDevice device(TestDevice().pool());
   const Signal signal = Paint(8, 8, 1);
-  const auto fit = Must(Fit::Create(Must(PlanFit({}, signal.domain)), signal, "", device));
+  const auto fit = Must(Fit::Create(Must(PlanFit({}, signal.domain)), {signal}, "", device));
   EXPECT_FALSE(device.examined);
   EXPECT_THAT(fit->Advance(absl::InfiniteDuration()),
               FailsWith(absl::StatusCode::kResourceExhausted, "the GPU is out of memory"));

@@ -128,7 +128,7 @@ class Wire final : public ChainField {
   static constexpr int kWidth = 20;
   static constexpr kernels::Activation kGabor{Kind::kComplexGabor, 5, 3};
 
-  Chain chain() const override {
+  Chain chain(std::optional<int> /*level*/, const Backend& /*backend*/) const override {
     const auto real_only = [](const at::Tensor& real) { return at::cat({real, real * 0}); };
     const at::Tensor &a = real_.weight->value, &b = imaginary_.weight->value;
     return {.layers = {{real_only(first_.weight->value), real_only(first_.bias->value), kGabor},
@@ -188,7 +188,7 @@ class Incode final : public ChainField {
                       output_.bias->value);
   }
 
-  Chain chain() const override {
+  Chain chain(std::optional<int> /*level*/, const Backend& /*backend*/) const override {
     const at::Tensor s = Scalars();
     Chain chain;
     for (const Affine& affine : composer_) {
@@ -343,7 +343,7 @@ class Growing final : public ChainField {
   Parameter &frequencies, &amplitudes, &bias;
 
  private:
-  Chain chain() const override {
+  Chain chain(std::optional<int> /*level*/, const Backend& /*backend*/) const override {
     return {.layers = {{frequencies.value, {}, {Kind::kSine, 10}}, {amplitudes.value, bias.value}}};
   }
 };

@@ -66,7 +66,7 @@ TEST_P(EachArchitecture, ResumingOnOtherThreadsGivesTheSameBytes) {
   for (int threads = 1;; threads = threads % 7 + 1) {
     ComputePool pool(threads);
     const Device device(pool);
-    const auto fit = Must(Fit::Create(options, signal, checkpoint, device));
+    const auto fit = Must(Fit::Create(options, {signal}, checkpoint, device));
     if (fit->done()) {
       EXPECT_TRUE(FinishFit(*fit) == FitToFile(signal, options));
       return;
@@ -180,7 +180,7 @@ TEST(FitTest, TimeEndsAFitThatHasStepsLeft) {
   options.set_steps(1'000'000'000);
   options.mutable_time()->set_nanos(20'000'000);
   const Signal signal = Paint(16, 16, 1);
-  const auto fit = Must(Fit::Create(Must(PlanFit(options, signal.domain)), signal, "", TestDevice()));
+  const auto fit = Must(Fit::Create(Must(PlanFit(options, signal.domain)), {signal}, "", TestDevice()));
   ASSERT_THAT(fit->Advance(absl::InfiniteDuration()), IsOk());
   EXPECT_GE(fit->progress().train_seconds(), 0.02);
   EXPECT_EQ(fit->progress().fraction(), 1);
@@ -189,11 +189,11 @@ TEST(FitTest, TimeEndsAFitThatHasStepsLeft) {
 TEST(FitTest, RefusesAnotherFitsCheckpoint) {
   const Signal signal = Paint(16, 16, 1);
   std::string checkpoint;
-  ASSERT_THAT(Must(Fit::Create(Must(PlanFit(Options("siren"), signal.domain)), signal, "", TestDevice()))
+  ASSERT_THAT(Must(Fit::Create(Must(PlanFit(Options("siren"), signal.domain)), {signal}, "", TestDevice()))
                   ->WriteCheckpoint(AppendTo(checkpoint)),
               IsOk());
   for (const std::string& bytes : {checkpoint, checkpoint.substr(0, 99)}) {
-    EXPECT_THAT(Fit::Create(Must(PlanFit({}, signal.domain)), signal, bytes, TestDevice()),
+    EXPECT_THAT(Fit::Create(Must(PlanFit({}, signal.domain)), {signal}, bytes, TestDevice()),
                 FailsWith(absl::StatusCode::kDataLoss));
   }
 }
@@ -202,7 +202,7 @@ TEST(FitTest, ADivergedFitFailsWithTheReason) {
   const Signal signal = Paint(16, 16, 3);
   const v1::FitOptions options =
       Options("hash-grid", {{"learning_rate", "10"}, {"hidden_layers", "16"}, {"width", "256"}});
-  const auto fit = Must(Fit::Create(Must(PlanFit(options, signal.domain)), signal, "", TestDevice()));
+  const auto fit = Must(Fit::Create(Must(PlanFit(options, signal.domain)), {signal}, "", TestDevice()));
   EXPECT_THAT(fit->Advance(absl::InfiniteDuration()), FailsWith(absl::StatusCode::kOutOfRange, "diverged at step"));
 }
 
