@@ -1,0 +1,1 @@
+inr_test(extractors SOURCES extractor_test.cc LIBRARIES inr_extractors)
