@@ -29,6 +29,7 @@ struct AdamUpdate {
   float* gradient;
   float* mean;
   float* mean_square;
+  float* peak = nullptr;  // Of the mean square, for AMSGrad.
 };
 
 }  // namespace inr::kernels

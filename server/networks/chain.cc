@@ -1,8 +1,11 @@
 #include "server/networks/chain.h"
 
+#include <algorithm>
+
 #include "ATen/ops/cat.h"
 #include "ATen/ops/empty.h"
 #include "ATen/ops/linear.h"
+#include "torch/csrc/autograd/autograd.h"
 
 #include "server/tensors/custom_gradient.h"
 #include "server/tensors/formulas.h"
@@ -18,30 +21,39 @@ bool NeedsGradient(const at::Tensor& tensor) { return tensor.defined() && tensor
 at::Tensor ActivatePlain(const kernels::Activation& activation, const at::Tensor& z) {
   at::Tensor result;
   formulas::VisitActivation(activation.kind, [&]<typename Formula>(Formula) {
-    std::vector<at::Tensor> y(Formula::kArity);
-    Formula::Value(activation, z.chunk(Formula::kArity, 1).data(), y.data());
-    result = at::cat(y, 1);
+    if constexpr (Formula::kArity == 1) {
+      Formula::Value(activation, &z, &result);
+    } else {
+      std::vector<at::Tensor> y(Formula::kArity);
+      Formula::Value(activation, z.chunk(Formula::kArity, 1).data(), y.data());
+      result = at::cat(y, 1);
+    }
   });
   return result;
 }
 
 at::Tensor RunPlain(const Chain& chain, const at::Tensor& input) {
-  at::Tensor x = chain.grid ? EncodePlain(*chain.grid, input) : input;
+  const at::Tensor encoded = chain.grid ? EncodePlain(*chain.grid, input) : input;
+  std::vector<at::Tensor> outputs;
   for (const Layer& layer : chain.layers) {
-    x = ActivatePlain(layer.activation, at::linear(x, layer.weight, layer.bias));
-    if (layer.gate.defined()) x = x * layer.gate;
+    const Wiring wiring = layer.WiringAt(static_cast<int>(outputs.size()));
+    const at::Tensor& x = wiring.source == Wiring::kInput ? encoded : outputs.at(wiring.source);
+    at::Tensor z = layer.weight.dim() == 2 ? at::linear(x, layer.weight, layer.bias)
+                   : layer.bias.defined()  ? layer.bias.addcmul(x, layer.weight)
+                                           : x * layer.weight;
+    if (wiring.addend != Wiring::kNone) z = z + outputs.at(wiring.addend);
+    const at::Tensor y = ActivatePlain(layer.activation, z);
+    outputs.push_back(wiring.gate == Wiring::kNone ? y : y * outputs.at(wiring.gate));
   }
-  return x;
+  return outputs.empty() ? encoded : outputs.back();
 }
 
 // The chain for the backend's kernels, unless it is to run in the plain form.
 std::optional<KernelChain> Fuse(const Chain& chain, const at::Tensor& input, const Backend& backend) {
   if (!backend.fuses(Device::Operation::kChain)) return std::nullopt;
+  if (backend.arithmetic == Arithmetic::kSingle && backend.device->is_gpu()) return std::nullopt;
   TORCH_CHECK(input.dim() == 2 && input.device() == backend.memory(), "a chain takes N x inputs on its own device");
-  for (const Layer& layer : chain.layers) {
-    TORCH_CHECK(!layer.gate.defined() || layer.gate.size(0) == input.size(0), "a gate needs a row per point");
-  }
-  KernelChain kernel(chain, input.size(1));
+  KernelChain kernel(chain, input.size(1), backend.arithmetic);
   for (const at::Tensor& operand : kernel.operands()) {
     TORCH_CHECK(!operand.defined() || operand.device() == input.device(), "a chain's tensors are on different devices");
   }
@@ -70,7 +82,8 @@ at::Tensor RunFused(const KernelChain& kernel, const at::Tensor& points, const B
 
 }  // namespace
 
-KernelChain::KernelChain(const Chain& chain, int inputs) : chain_{.inputs = inputs} {
+KernelChain::KernelChain(const Chain& chain, int inputs, Arithmetic arithmetic)
+    : chain_{.inputs = inputs, .bfloat16 = arithmetic == Arithmetic::kHalf} {
   const auto keep = [&](const at::Tensor& tensor) {
     return Pointer(operands_.emplace_back(tensor.defined() ? tensor.contiguous() : tensor));
   };
@@ -85,18 +98,27 @@ KernelChain::KernelChain(const Chain& chain, int inputs) : chain_{.inputs = inpu
     }
   }
   for (const Layer& layer : chain.layers) {
-    const int width = chain_.outputs();
+    const auto index = static_cast<int>(chain_.layers.size());
+    const Wiring wiring = layer.WiringAt(index);
+    const int width = wiring.source == Wiring::kInput ? chain_.encoded() : chain_.layers.at(wiring.source).outputs;
     const int outputs = layer.weight.size(0);
-    TORCH_CHECK(layer.weight.sizes().equals({outputs, width}) &&
-                    (!layer.bias.defined() || layer.bias.numel() == outputs) &&
-                    (!layer.gate.defined() || layer.gate.size(1) == outputs),
-                "layer ", chain_.layers.size(), " has the wrong shape");
+    const auto matches = [&](int other) {
+      return other == Wiring::kNone || chain_.layers.at(other).outputs == outputs;
+    };
+    TORCH_CHECK(layer.weight.size(-1) == width && (!layer.bias.defined() || layer.bias.numel() == outputs) &&
+                    matches(wiring.addend) && matches(wiring.gate),
+                "layer ", index, " has the wrong shape");
     chain_.layers.push_back({.inputs = width,
                              .outputs = outputs,
                              .activation = layer.activation,
+                             .wiring = wiring,
                              .weight = keep(layer.weight),
                              .bias = keep(layer.bias),
-                             .gate = keep(layer.gate)});
+                             .diagonal = layer.weight.dim() == 1});
+  }
+  for (int index = 0; index < chain.last(); ++index) {
+    const auto reads = [&](const kernels::Layer& layer) { return layer.wiring.reads(index); };
+    TORCH_CHECK(std::ranges::any_of(chain_.layers, reads), "nothing reads layer ", index);
   }
 }
 
@@ -109,7 +131,6 @@ kernels::Chain KernelChain::WithGradients(const std::vector<at::Tensor>& gradien
   for (kernels::Layer& layer : chain.layers) {
     layer.weight_gradient = Pointer(*next++);
     layer.bias_gradient = Pointer(*next++);
-    layer.gate_gradient = Pointer(*next++);
   }
   return chain;
 }
@@ -142,13 +163,14 @@ at::Tensor BackpropagateSquaredError(const Chain& chain, const at::Tensor& input
   at::Tensor loss = input.new_zeros({});
   backend.kernels().ChainSquaredError(kernel.WithGradients(gradients), Pointer(input.contiguous()), input.size(0),
                                       Pointer(target.contiguous()), weight, Pointer(loss));
-  at::Tensor surrogate;
+  std::vector<at::Tensor> computed, computed_gradients;
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!NeedsGradient(operands[i]) || operands[i].is_leaf()) continue;
-    const at::Tensor term = (operands[i] * gradients[i]).sum();
-    surrogate = surrogate.defined() ? surrogate + term : term;
+    computed.push_back(operands[i]);
+    computed_gradients.push_back(gradients[i]);
   }
-  if (surrogate.defined()) surrogate.backward();
+  // The graph is kept for a penalty that shares it, or for the batch's next chunk.
+  if (!computed.empty()) torch::autograd::backward(computed, computed_gradients, /*retain_graph=*/true);
   return loss;
 }
 

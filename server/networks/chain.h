@@ -1,7 +1,8 @@
-// The Chain operation on tensors: an optional encoding, then affine layers with activations and optional gates.
+// The Chain operation on tensors: an optional encoding, then affine layers with activations.
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "ATen/core/Tensor.h"
@@ -12,18 +13,31 @@
 
 namespace inr {
 
-// y = activation(weight x + bias) * gate. Any of the tensors may be computed from others.
+using kernels::Wiring;
+
+// y = activation(weight source + bias + addend) * gate. The tensors may be computed from others.
 struct Layer {
-  at::Tensor weight;  // outputs x inputs.
+  at::Tensor weight;  // outputs x inputs, or the diagonal alone.
   at::Tensor bias;    // outputs, or undefined.
   kernels::Activation activation;
-  at::Tensor gate;  // N x outputs, or undefined.
+  std::optional<Wiring> wiring;  // Unset: it reads the layer before it, and nothing else.
+
+  Wiring WiringAt(int index) const { return wiring.value_or(Wiring{index - 1}); }
 };
 
+// Every layer but the last is read by a later one.
 struct Chain {
   std::optional<GridTables> grid;
   std::vector<Layer> layers;
 
+  // Returns the layer's index, which later layers are wired to.
+  int Add(Layer layer, std::optional<Wiring> wiring = std::nullopt) {
+    layers.push_back(std::move(layer));
+    layers.back().wiring = wiring;
+    return last();
+  }
+  // The last layer's index, or Wiring::kInput.
+  int last() const { return static_cast<int>(layers.size()) - 1; }
   int64_t outputs() const { return layers.empty() ? grid.value().layout.outputs() : layers.back().weight.size(0); }
 };
 
@@ -41,10 +55,10 @@ at::Tensor BackpropagateSquaredError(const at::Tensor& values, const at::Tensor&
 // A Chain as the kernels take it, together with the tensors that it points into.
 class KernelChain {
  public:
-  KernelChain(const Chain& chain, int inputs);
+  KernelChain(const Chain& chain, int inputs, Arithmetic arithmetic = Arithmetic::kNative);
 
   const kernels::Chain& get() const { return chain_; }
-  // Every table, weight, bias and gate, contiguous; the missing ones are undefined.
+  // Every table, weight and bias, contiguous; the missing ones are undefined.
   const std::vector<at::Tensor>& operands() const { return operands_; }
   // The chain with one gradient per operand attached. Undefined ones are not computed.
   kernels::Chain WithGradients(const std::vector<at::Tensor>& gradients) const;

@@ -24,6 +24,8 @@ inline V Sin(const V& x) { return x.sin(); }
 inline V Cos(const V& x) { return x.cos(); }
 inline V Exp(const V& x) { return x.exp(); }
 inline V Abs(const V& x) { return x.abs(); }
+inline V Held(const V& x) { return x.detach(); }
+inline V Max(const V& x, const V& y) { return x.maximum(y); }
 inline V Sqrt(const V& x) { return x.sqrt(); }
 inline V CopySign(const V& magnitude, const V& sign) { return magnitude.copysign(sign); }
 inline V Floor(const V& x) { return x.floor(); }

@@ -33,7 +33,8 @@ void ApplyAdam(std::span<const AdamTensors> tensors, const Uploaded<kernels::Ada
     std::vector<kernels::AdamUpdate> updates;
     for (const AdamTensors& t : tensors) {
       updates.push_back({steps.on_device() + updates.size(), t.value.numel(), t.value.data_ptr<float>(),
-                         t.gradient.data_ptr<float>(), t.mean.data_ptr<float>(), t.mean_square.data_ptr<float>()});
+                         t.gradient.data_ptr<float>(), t.mean.data_ptr<float>(), t.mean_square.data_ptr<float>(),
+                         t.peak.defined() ? t.peak.data_ptr<float>() : nullptr});
     }
     return backend.kernels().Adam(updates, threshold.data_ptr<float>());
   }
@@ -42,7 +43,10 @@ void ApplyAdam(std::span<const AdamTensors> tensors, const Uploaded<kernels::Ada
   for (size_t i = 0; i < tensors.size(); ++i) {
     const AdamTensors& before = tensors[i];
     AdamTensors after = before;
-    formulas::AdamFormula(steps.host()[i], limit, after.gradient, after.value, after.mean, after.mean_square);
+    if (!after.peak.defined()) after.peak = after.mean.new_zeros({});
+    formulas::AdamFormula(steps.host()[i], limit, after.gradient, after.value, after.mean, after.mean_square,
+                          after.peak);
+    if (before.peak.defined()) before.peak.copy_(after.peak);
     before.value.copy_(after.value);
     before.mean.copy_(after.mean);
     before.mean_square.copy_(after.mean_square);

@@ -26,6 +26,7 @@ struct AdamTensors {
   at::Tensor gradient;
   at::Tensor mean;
   at::Tensor mean_square;
+  at::Tensor peak;  // Only for AMSGrad.
 };
 
 // Takes one of `steps` for each of `tensors`, without autograd.

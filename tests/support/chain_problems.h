@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 #include <vector>
 
 #include "server/encodings/grid.h"
@@ -13,8 +14,55 @@ struct LayerSpec {
   int outputs;
   kernels::Activation activation;
   bool bias = true;
-  bool gate = false;
+  std::optional<Wiring> wiring;
+  bool diagonal = false;
 };
+
+// Every kind of activation, gentle enough for 16 bits.
+inline std::vector<kernels::Activation> AllActivations() {
+  using enum kernels::Activation::Kind;
+  return {{kIdentity},         {kRelu},
+          {kSwish, 0, 2},      {kSigmoid},
+          {kSquare},           {kExponential},
+          {kSine, 2},          {kSquaredSine, 1.5},
+          {kVariableSine, 1},  {kVariableSine, 1, 0, /*training=*/true},
+          {kGaussian, 0, 1.2}, {kComplexGabor, 1, 0.7}};
+}
+
+// Chains of `width` that are wired as the networks are, and in ways that none is.
+inline std::vector<std::vector<LayerSpec>> WiredChains(int width) {
+  using enum kernels::Activation::Kind;
+  constexpr int kIn = Wiring::kInput, kNone = Wiring::kNone;
+  constexpr kernels::Activation kWave{kSine, 2};
+  const int w = width;
+  return {
+      // Filters that gate a linear path, and two heads that are summed.
+      {{w, kWave},
+       {w, kWave, true, Wiring{kIn}},
+       {w, {}, true, Wiring{0, kNone, 1}},
+       {6, {}},
+       {w, kWave, true, Wiring{kIn}},
+       {w, {}, true, Wiring{2, kNone, 4}},
+       {6, {}, true, Wiring{5, 3}}},
+      // A sine under an envelope.
+      {{4, {kSquare}}, {w, {kExponential}}, {w, kWave, true, Wiring{kIn, kNone, 1}}, {3, {}}},
+      // A mixture, masks, and an output from two layers.
+      {{w, kWave, false},
+       {w, {}, false, {}, true},
+       {w, kWave, false, Wiring{kIn}},
+       {w, {}, false, Wiring{2, 1}, true},
+       {w, kWave, false},
+       {w, {kSigmoid}, false},
+       {w, {}, true, Wiring{4, 3}, true},
+       {w, kWave, false, Wiring{6, kNone, 5}},
+       {3, {}, false},
+       {w, {kSquaredSine, 1}, false, Wiring{7}},
+       {3, {kSigmoid}, false, Wiring{9, 8}},
+       {3, {}, true, {}, true}},
+      // One layer as all three operands, also of the last.
+      {{w, kWave}, {w, kWave, true, Wiring{0, 0, 0}}, {w, {kGaussian, 0, 1}, true, Wiring{1, 0, 1}}},
+  };
+}
 
 // A chain with its input. Leaves() are the tensors that get gradients.
 struct Problem {
@@ -27,7 +75,7 @@ struct Problem {
       leaves.clear();
       for (at::Tensor& table : chain.grid->tables) leaves.push_back(&table);
     }
-    for (Layer& layer : chain.layers) leaves.insert(leaves.end(), {&layer.weight, &layer.bias, &layer.gate});
+    for (Layer& layer : chain.layers) leaves.insert(leaves.end(), {&layer.weight, &layer.bias});
     std::erase_if(leaves, [](const at::Tensor* tensor) { return !tensor->defined(); });
     return leaves;
   }
@@ -75,12 +123,13 @@ class ChainProblems {
       inputs = tables.layout.outputs();
     }
     for (const LayerSpec& spec : layers) {
-      const double bound = 1.5 / std::sqrt(inputs);
-      problem.chain.layers.push_back({random_.Uniform({spec.outputs, inputs}, -bound, bound),
-                                      spec.bias ? random_.Uniform({spec.outputs}, -0.3, 0.3) : at::Tensor(),
-                                      spec.activation,
-                                      spec.gate ? random_.Uniform({points, spec.outputs}, -1, 1) : at::Tensor()});
-      inputs = spec.outputs;
+      const int source = spec.wiring ? spec.wiring->source : problem.chain.last();
+      const int width = source == Wiring::kInput ? inputs : layers[source].outputs;
+      const double bound = 1.5 / std::sqrt(width);
+      problem.chain.Add(
+          {spec.diagonal ? random_.Uniform({width}, -1, 1) : random_.Uniform({spec.outputs, width}, -bound, bound),
+           spec.bias ? random_.Uniform({spec.outputs}, -0.3, 0.3) : at::Tensor(), spec.activation},
+          spec.wiring);
     }
     return problem;
   }

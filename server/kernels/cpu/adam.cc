@@ -16,7 +16,9 @@ void Adam(const AdamUpdate& arrays, float threshold) {
     V value = load(arrays.value + at);
     V mean = load(arrays.mean + at);
     V mean_square = load(arrays.mean_square + at);
-    AdamFormula(step, threshold, load(arrays.gradient + at), value, mean, mean_square);
+    V peak = arrays.peak == nullptr ? Splat(0) : load(arrays.peak + at);
+    AdamFormula(step, threshold, load(arrays.gradient + at), value, mean, mean_square, peak);
+    if (arrays.peak != nullptr) store(peak, arrays.peak + at);
     store(value, arrays.value + at);
     store(mean, arrays.mean + at);
     store(mean_square, arrays.mean_square + at);

@@ -65,7 +65,7 @@ void CpuKernels::Adam(std::span<const AdamUpdate> updates, const float* threshol
   for (const AdamUpdate& whole : updates) {
     for (int64_t at = 0; at < whole.count; at += kValuesPerTask) {
       tasks.push_back({whole.step, std::min(kValuesPerTask, whole.count - at), whole.value + at, whole.gradient + at,
-                       whole.mean + at, whole.mean_square + at});
+                       whole.mean + at, whole.mean_square + at, whole.peak == nullptr ? nullptr : whole.peak + at});
     }
   }
   compute_.ParallelFor(std::ssize(tasks), [&](int64_t task) { AdamHere(tasks[task], *threshold); });

@@ -35,6 +35,7 @@ HWY_INLINE V Splat(double value) { return hn::Set(kFloats, static_cast<float>(va
 HWY_INLINE V Sin(V x) { return hn::Sin(kFloats, x); }
 HWY_INLINE V Cos(V x) { return hn::Cos(kFloats, x); }
 HWY_INLINE V Exp(V x) { return hn::Exp(kFloats, x); }
+HWY_INLINE V Held(V x) { return x; }
 // A NaN condition passes the value on, so that a diverged fit shows in its loss.
 HWY_INLINE V WherePositive(V condition, V value) { return hn::IfThenZeroElse(condition <= Splat(0), value); }
 // NaN becomes `low`, so that the result is always safe to index with.

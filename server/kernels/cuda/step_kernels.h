@@ -103,7 +103,9 @@ struct AdamKernel {
       if (i >= update.count) return;
       float value = update.value[i], mean = update.mean[i], mean_square = update.mean_square[i];
       const float gradient = update.gradient[i];
-      scalar::AdamFormula(step, limit, gradient, value, mean, mean_square);
+      float peak = update.peak == nullptr ? 0 : update.peak[i];
+      scalar::AdamFormula(step, limit, gradient, value, mean, mean_square, peak);
+      if (update.peak != nullptr) update.peak[i] = peak;
       update.value[i] = value;
       update.mean[i] = mean;
       update.mean_square[i] = mean_square;

@@ -40,6 +40,8 @@ INR_SCALAR V Cos(V x) { return std::cos(x); }
 INR_SCALAR V Splat(double value) { return static_cast<float>(value); }
 INR_SCALAR V Exp(V x) { return std::exp(x); }
 INR_SCALAR V Abs(V x) { return std::fabs(x); }
+INR_SCALAR V Held(V x) { return x; }
+INR_SCALAR V Max(V x, V y) { return std::fmax(x, y); }
 INR_SCALAR V Sqrt(V x) { return std::sqrt(x); }
 INR_SCALAR V Floor(V x) { return std::floor(x); }
 INR_SCALAR V CopySign(V magnitude, V sign) { return std::copysign(magnitude, sign); }

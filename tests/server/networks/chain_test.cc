@@ -33,10 +33,39 @@ TEST_P(ChainTest, GridsAgree) {
 }
 
 TEST_P(ChainTest, ActivationsAgree) {
-  for (const kernels::Activation activation : std::vector<kernels::Activation>{
-           {Kind::kIdentity}, {Kind::kRelu}, {Kind::kSigmoid}, {Kind::kSine, 3}, {Kind::kComplexGabor, 2, 0.7}}) {
+  for (const kernels::Activation activation : AllActivations()) {
     SCOPED_TRACE(static_cast<int>(activation.kind));
-    ExpectAgreement(Make(150, 2, {{38, activation}, {70, activation, false, true}, {6, activation, true, true}}));
+    ExpectAgreement(Make(150, 2, {{38, activation}, {70, {}, false}, {66, activation}, {6, {}}}));
+  }
+}
+
+TEST_P(ChainTest, WiredLayersAgree) {
+  const v1::GridOptions grid = Pyramid(v1::GridOptions::B_SPLINE, 2, 0);
+  for (const int width : {7, 35, 67}) {
+    for (const std::vector<LayerSpec>& layers : WiredChains(width)) {
+      SCOPED_TRACE(absl::StrCat(layers.size(), " layers of ", width));
+      ExpectAgreement(Make(301, 2, layers));
+      ExpectAgreement(Make(40, 2, layers, &grid));
+    }
+  }
+}
+
+TEST_P(ChainTest, WideLayersAgreeInEitherPrecision) {
+  Backend half = TestBackend(Form::kFused);
+  half.arithmetic = Arithmetic::kHalf;
+  ChainProblems rounded(half, {.values = 2e-2, .gradients = 2e-2});
+  const v1::GridOptions grid = Pyramid(v1::GridOptions::LINEAR, 4, 0);
+  for (ChainProblems* problems : {static_cast<ChainProblems*>(this), &rounded}) {
+    for (const int points : {1, 17, 33, 128, 4500}) {
+      SCOPED_TRACE(points);
+      problems->ExpectAgreement(Make(
+          points, 2, {{65, {Kind::kSine, 2}}, {130, {Kind::kComplexGabor, 1, 0.7}}, {81, {Kind::kSine, 1}}, {3, {}}}));
+    }
+    problems->ExpectAgreement(Make(70, 33, {{129, {Kind::kSine, 1}}, {67, {}}}));
+    problems->ExpectAgreement(Make(70, 2, {{400, {Kind::kSine, 1}}, {3, {}}}, &grid));
+    for (const std::vector<LayerSpec>& layers : WiredChains(67)) problems->ExpectAgreement(Make(150, 2, layers));
+    for (const kernels::Activation activation : AllActivations())
+      problems->ExpectAgreement(Make(50, 2, {{66, activation}, {67, {}}, {3, {}}}));
   }
 }
 
@@ -71,7 +100,7 @@ TEST_P(ChainTest, ShortcutReachesParametersBehindComputedWeights) {
 TEST_P(ChainTest, GradientsAreTheSameBitsOnAnyNumberOfThreads) {
   for (const bool in_row_order : {false, true}) {
     const v1::GridOptions grid = Pyramid(v1::GridOptions::O_MOMS, 3, 200);
-    Problem problem = Make(60'000, 2, {{16, {Kind::kRelu}}, {3, {}}}, &grid);
+    Problem problem = Make(60'000, 2, {{16, {Kind::kRelu}}, {64, {}}, {70, {}}, {3, {}}}, &grid);
     if (in_row_order) problem.input = problem.input.index_select(0, problem.input.select(1, 1).argsort());
     const at::Tensor target = random_.Uniform({60'000, 3}, -1, 1);
     std::vector<Problem> runs;

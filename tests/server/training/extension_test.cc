@@ -9,14 +9,8 @@
 #include "ATen/ops/avg_pool2d.h"
 #include "ATen/ops/cartesian_prod.h"
 #include "ATen/ops/cat.h"
-#include "ATen/ops/conv2d.h"
-#include "ATen/ops/linear.h"
-#include "ATen/ops/silu.h"
 #include "ATen/ops/softplus.h"
-#include "ATen/ops/tensor.h"
-#include "ATen/ops/view_as_real.h"
 #include "ATen/ops/zeros.h"
-#include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 
 #include "server/render/rays.h"
@@ -103,146 +97,28 @@ double FitRipples(Parameters& parameters, Field& field, const v1::FitOptions& op
   return Psnr(Values(field, between), Ripples(between));
 }
 
-// WIRE: complex layers are real block matrices, and the activation works on pairs.
-class Wire final : public ChainField {
+// Two chains that are multiplied in LibTorch, so the field is not one Chain.
+class Product final : public Field {
  public:
-  explicit Wire(Parameters& parameters)
-      : first_(DefaultAffine("first", 2, kWidth, parameters)),
-        real_(DefaultAffine("real", kWidth, kWidth, parameters)),
-        imaginary_(DefaultAffine("imaginary", kWidth, kWidth, parameters)),
-        last_(DefaultAffine("last", 2 * kWidth, 1, parameters)) {}
-
-  // The same in LibTorch's complex numbers.
-  at::Tensor InComplexNumbers(const at::Tensor& position) const {
-    const c10::complex<double> i(0, 1);
-    const auto gabor = [&](const at::Tensor& z) {
-      return (z * (i * double{kGabor.omega}) - (z * kGabor.scale).abs().square()).exp();
-    };
-    const at::Tensor x = gabor(at::linear(position, first_.weight->value, first_.bias->value));
-    const at::Tensor y = gabor(at::linear(x, real_.weight->value + imaginary_.weight->value * i,
-                                          real_.bias->value + imaginary_.bias->value * i));
-    return at::linear(at::view_as_real(y).transpose(1, 2).flatten(1), last_.weight->value, last_.bias->value);
-  }
-
- private:
-  static constexpr int kWidth = 20;
-  static constexpr kernels::Activation kGabor{Kind::kComplexGabor, 5, 3};
-
-  Chain chain(std::optional<int> /*level*/, const Backend& /*backend*/) const override {
-    const auto real_only = [](const at::Tensor& real) { return at::cat({real, real * 0}); };
-    const at::Tensor &a = real_.weight->value, &b = imaginary_.weight->value;
-    return {.layers = {{real_only(first_.weight->value), real_only(first_.bias->value), kGabor},
-                       {at::cat({at::cat({a, -b}, 1), at::cat({b, a}, 1)}),
-                        at::cat({real_.bias->value, imaginary_.bias->value}), kGabor},
-                       last_.With({})}};
-  }
-
-  Affine first_, real_, imaginary_, last_;
-};
-
-TEST(ExtensionTest, WireFits) {
-  Parameters parameters;
-  Wire wire(parameters);
-  EXPECT_GT(FitRipples(parameters, wire, Budget(600, 0.02)), 40);
-  EXPECT_TRUE(Close(Values(wire, Lattice()), wire.InComplexNumbers(Lattice()), 1e-4));
-}
-
-// INCODE: a harmonizer reads features of the signal and gives (a, b, c, d) for e^a sin(e^b omega z + c) + d. They fold
-// into the weights of a SIREN, so the field is still one Chain.
-class Incode final : public ChainField {
- public:
-  explicit Incode(Parameters& parameters)
-      : extractor_(&parameters.Declare({"extractor", {8, 1, 3, 3}, Uniform(1)})),
-        hidden_(DefaultAffine("harmonizer.0", 8, 8, parameters)),
-        output_(
-            "harmonizer.1", 8, 4, Uniform(0.01),
-            [](const at::Tensor& bias, const at::Generator&) { bias.fill_(0.312); }, parameters) {
-    for (const auto& [inputs, outputs] : {std::pair(2, 32), {32, 32}, {32, 1}}) {
-      const double bound = composer_.empty() ? 0.5 : std::sqrt(6.0 / inputs) / kOmega;
-      composer_.emplace_back(absl::StrCat("composer.", composer_.size()), inputs, outputs, Uniform(bound), Uniform(0.2),
-                             parameters);
-    }
-  }
-
-  at::Tensor Penalty() const override {
-    return ((-Scalars()).relu() * at::tensor({0.1993F, 0.0196F, 0.0588F, 0.0269F})).sum();
-  }
-
-  // The paper's equation, unfolded.
-  at::Tensor AsPublished(at::Tensor x) const {
-    const at::Tensor s = Scalars();
-    for (const Affine& layer : composer_) {
-      x = at::linear(x, layer.weight->value, layer.bias->value);
-      if (&layer != &composer_.back()) x = s[0].exp() * (s[1].exp() * kOmega * x + s[2]).sin() + s[3];
-    }
-    return x;
-  }
-
- private:
-  static constexpr float kOmega = 10;
-
-  at::Tensor Scalars() const {
-    const at::Tensor latent =
-        at::conv2d(Ripples(Lattice()).view({1, 1, kSide, kSide}), extractor_->value).relu().mean({0, 2, 3});
-    return at::linear(at::silu(at::linear(latent, hidden_.weight->value, hidden_.bias->value)), output_.weight->value,
-                      output_.bias->value);
-  }
-
-  Chain chain(std::optional<int> /*level*/, const Backend& /*backend*/) const override {
-    const at::Tensor s = Scalars();
-    Chain chain;
-    for (const Affine& affine : composer_) {
-      Layer layer = affine.With({});
-      if (!chain.layers.empty()) layer = {layer.weight * s[0].exp(), layer.bias + layer.weight.sum(1) * s[3]};
-      if (&affine != &composer_.back())
-        layer = {layer.weight * s[1].exp(), layer.bias * s[1].exp() + s[2] / kOmega, {Kind::kSine, kOmega}};
-      chain.layers.push_back(layer);
-    }
-    return chain;
-  }
-
-  const Parameter* extractor_;
-  Affine hidden_, output_;
-  std::vector<Affine> composer_;
-};
-
-TEST(ExtensionTest, IncodeFitsAndItsGradientsReachTheExtractor) {
-  Parameters parameters;
-  Incode incode(parameters);
-  EXPECT_GT(FitRipples(parameters, incode, Budget(400, 0.005)), 40);
-  EXPECT_TRUE(Close(Values(incode, Lattice()), incode.AsPublished(Lattice()), 1e-4));
-
-  const at::Tensor& extractor = parameters.begin()->value;
-  BackpropagatePointwise(incode, Lattice(), at::zeros({kSide * kSide, 1}), 1, TestBackend(Form::kFused));
-  const at::Tensor through_shortcut = std::exchange(extractor.mutable_grad(), {});
-  incode.AsPublished(Lattice()).square().sum().backward();
-  EXPECT_GT(extractor.grad().abs().max().item<float>(), 0);
-  EXPECT_TRUE(Close(through_shortcut, extractor.grad(), 1e-3));
-}
-
-// A multiplicative filter network: chains gate each other, so it is not one Chain.
-class Filters final : public Field {
- public:
-  explicit Filters(Parameters& parameters)
-      : first_(DefaultAffine("filter.0", 2, 24, parameters)),
-        second_(DefaultAffine("filter.1", 2, 24, parameters)),
-        mix_(DefaultAffine("mix", 24, 24, parameters)),
+  explicit Product(Parameters& parameters)
+      : first_(DefaultAffine("first", 2, 24, parameters)),
+        second_(DefaultAffine("second", 2, 24, parameters)),
         last_(DefaultAffine("last", 24, 1, parameters)) {}
 
   NamedTensors Evaluate(const FieldInput& input, const Backend& backend) const override {
     constexpr kernels::Activation kFilter{Kind::kSine, 15};
-    Layer mix = mix_.With({});
-    mix.gate = RunChain({.layers = {second_.With(kFilter)}}, input.position, backend);
-    return {{kValues, RunChain({.layers = {first_.With(kFilter), mix, last_.With({})}}, input.position, backend)}};
+    const at::Tensor product = RunChain({.layers = {first_.With(kFilter)}}, input.position, backend) *
+                               RunChain({.layers = {second_.With(kFilter)}}, input.position, backend);
+    return {{kValues, RunChain({.layers = {last_.With({})}}, product, backend)}};
   }
 
  private:
-  Affine first_, second_, mix_, last_;
+  Affine first_, second_, last_;
 };
 
-TEST(ExtensionTest, GatedChainsFitAndServe) {
+TEST(ExtensionTest, AFieldOfSeveralChainsFitsAndServes) {
   Parameters parameters;
-  Filters filters(parameters);
+  Product filters(parameters);
   EXPECT_GT(FitRipples(parameters, filters, Budget(300, 0.01)), 40);
 
   const v1::Domain domain =
