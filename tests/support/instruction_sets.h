@@ -13,7 +13,7 @@ namespace inr {
 class OnEachInstructionSet : public testing::TestWithParam<int64_t> {
  public:
   static std::vector<int64_t> All() {
-    std::vector<int64_t> targets = {HWY_AVX3, HWY_AVX2, HWY_SSE2, HWY_NEON};
+    std::vector<int64_t> targets = {HWY_AVX3_ZEN4, HWY_AVX3, HWY_AVX2, HWY_SSE2, HWY_NEON_BF16, HWY_NEON};
     std::erase_if(targets, [](int64_t target) { return (hwy::SupportedTargets() & target) == 0; });
     return targets;
   }

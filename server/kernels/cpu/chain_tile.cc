@@ -1,163 +1,154 @@
 #include "server/kernels/cpu/chain_tile.h"
 
 #include <algorithm>
-#include <functional>
-#include <utility>
 
 #include "server/base/checked_size.h"
 #include "server/kernels/cpu/tile.h"
 
 namespace inr::kernels {
-namespace {
 
-int Padded(int size) { return static_cast<int>(RoundUp(size, kPadding)); }
+using Shape = ChainProgram::Shape;
 
-int64_t WeightFloats(const Layer& layer) { return layer.outputs * Padded(layer.inputs); }
-
-// Where layer `index` begins in the sums.
-int64_t SumsOffset(const Chain& chain, size_t index) {
-  int64_t offset = 0;
-  for (size_t i = 0; i < index; ++i) offset += WeightFloats(chain.layers[i]) + Padded(chain.layers[i].outputs);
-  return offset;
-}
-
-void Add(const float* from, int64_t count, float* to) {
-  if (to != nullptr) std::transform(from, from + count, to, to, std::plus<>());
-}
-
-}  // namespace
-
-float* Scratch::Reserve(int64_t floats) {
-  lines_.resize(std::max<size_t>(lines_.size(), floats / 16 + 1));
-  return lines_.front().values;
-}
-
-int64_t LayerSums::Floats(const Chain& chain) { return SumsOffset(chain, chain.layers.size()); }
-
-void LayerSums::AddToGradients(const Chain& chain, int index, const float* sums) {
-  const Layer& layer = chain.layers[index];
-  sums += SumsOffset(chain, index);
-  for (int row = 0; row < layer.outputs && layer.weight_gradient != nullptr; ++row) {
-    Add(sums + row * Padded(layer.inputs), layer.inputs, layer.weight_gradient + row * layer.inputs);
-  }
-  Add(sums + WeightFloats(layer), layer.outputs, layer.bias_gradient);
-}
-
-ChainTile::ChainTile(const Chain& chain, bool for_backward) : chain_(chain) {
-  int widest = std::max(chain.inputs, chain.encoded());
-  for (const Layer& layer : chain.layers) widest = std::max(widest, layer.outputs);
-  const int64_t tile_floats = Padded(widest) * kTile;
+ChainTile::ChainTile(const ChainProgram& program) : program_(program) {
   thread_local Scratch scratch;
-  float* next = scratch.Reserve(tile_floats * (5 + (for_backward ? 4 * static_cast<int64_t>(chain.layers.size()) : 0)));
-  const auto take = [&](int rows) { return std::exchange(next, next + rows * kTile); };
-
-  input_ = take(chain.inputs);
-  encoded_ = chain.grid ? take(chain.encoded()) : input_;
-  gradient_[0] = take(widest);
-  gradient_[1] = take(widest);
-  by_point_ = take(Padded(widest));
-  for (const Layer& layer : chain.layers) {
-    LayerTiles tiles;
-    if (for_backward) {
-      tiles.affine = take(layer.outputs);
-      tiles.activated = layer.activation.kind == Activation::Kind::kIdentity ? tiles.affine : take(layer.outputs);
-      tiles.gate = layer.gate == nullptr ? nullptr : take(layer.outputs);
-      tiles.output = layer.gate == nullptr ? tiles.activated : take(layer.outputs);
-    } else {
-      float* in_place = gradient_[layers_.size() % 2];
-      tiles = {in_place, in_place, by_point_, in_place};
-    }
-    layers_.push_back(tiles);
-  }
+  memory_ = scratch.Reserve(program.tile_floats());
 }
 
-const float* ChainTile::Forward(const float* input, int64_t first, int count) {
-  first_ = first;
-  count_ = count;
-  LoadTile(input + first * chain_.inputs, count, chain_.inputs, input_);
-  if (chain_.grid) {
-    float* features = encoded_;
-    for (const GridLevel& level : chain_.grid->levels) {
-      GatherLevel(*chain_.grid, level, input_, count, features);
+const float* ChainTile::Forward(const float* input, int count, float* saved) {
+  const Chain& chain = program_.chain();
+  saved_ = saved;
+  columns_ = static_cast<int>(RoundUp(count, kPadding));
+  LoadTile(input, count, chain.inputs, Tile(program_.coordinates()));
+  if (chain.grid) {
+    float* features = Values(Wiring::kInput);
+    for (const GridLevel& level : chain.grid->levels) {
+      GatherLevel(*chain.grid, level, this->input(), columns_, features);
       features += level.features * kTile;
     }
   }
-  const float* x = encoded_;
-  for (size_t i = 0; i < layers_.size(); ++i) {
-    const Layer& layer = chain_.layers[i];
-    const LayerTiles& tiles = layers_[i];
-    MatMul({.m = layer.outputs,
-            .n = Padded(count),
-            .k = layer.inputs,
-            .a = layer.weight,
-            .a_row_stride = layer.inputs,
-            .a_column_stride = 1,
-            .b = x,
-            .b_row_stride = kTile,
-            .c = tiles.affine,
-            .c_row_stride = kTile,
-            .bias = layer.bias});
-    if (layer.activation.kind != Activation::Kind::kIdentity) {
-      Activate(layer.activation, tiles.affine, layer.outputs, count, tiles.activated);
-    }
-    if (layer.gate != nullptr) {
-      LoadTile(layer.gate + first * layer.outputs, count, layer.outputs, tiles.gate);
-      Multiply(tiles.activated, tiles.gate, layer.outputs, count, tiles.output);
-    }
-    x = tiles.output;
+  Finish(Wiring::kInput, {}, {Wiring::kNone});
+  for (int index = 0; index <= program_.last(); ++index) {
+    const Layer& layer = chain.layers[index];
+    ApplyWeights(layer, program_.node(index));
+    Finish(index, layer.activation, layer.wiring);
   }
-  return x;
+  return Values(program_.last());
 }
 
-void ChainTile::Backward(float* layer_sums, float* encoded_gradient) {
-  float* gradient = gradient_[0];
-  float* spare = gradient_[1];
-  if (layers_.empty() && encoded_gradient != nullptr) std::copy_n(gradient, chain_.encoded() * kTile, encoded_gradient);
-  for (size_t i = layers_.size(); i-- > 0;) {
-    const Layer& layer = chain_.layers[i];
-    const LayerTiles& tiles = layers_[i];
-    if (layer.gate_gradient != nullptr) {
-      Multiply(gradient, tiles.activated, layer.outputs, count_, spare);
-      StoreTile(spare, count_, layer.outputs, by_point_, layer.outputs);
-      Add(by_point_, count_ * layer.outputs, layer.gate_gradient + first_ * layer.outputs);
-    }
-    if (layer.gate != nullptr) Multiply(gradient, tiles.gate, layer.outputs, count_, gradient);
-    if (layer.activation.kind != Activation::Kind::kIdentity) {
-      PullBackActivation(layer.activation, tiles.affine, tiles.activated, layer.outputs, count_, gradient);
-    }
-
-    float* sums = layer_sums + SumsOffset(chain_, i);
-    if (layer.bias_gradient != nullptr) AddRowSums(gradient, layer.outputs, count_, sums + WeightFloats(layer));
-    if (layer.weight_gradient != nullptr) {
-      const int stride = Padded(layer.inputs);
-      StoreTile(i == 0 ? encoded_ : layers_[i - 1].output, count_, layer.inputs, by_point_, stride);
-      MatMul({.m = layer.outputs,
-              .n = stride,
-              .k = count_,
-              .a = gradient,
-              .a_row_stride = kTile,
-              .a_column_stride = 1,
-              .b = by_point_,
-              .b_row_stride = stride,
-              .c = sums,
-              .c_row_stride = stride,
-              .accumulate = true});
-    }
-
-    float* input_gradient = i == 0 ? encoded_gradient : spare;
-    if (input_gradient == nullptr) return;
-    MatMul({.m = layer.inputs,
-            .n = Padded(count_),
-            .k = layer.outputs,
-            .a = layer.weight,
-            .a_row_stride = 1,
-            .a_column_stride = layer.inputs,
-            .b = gradient,
-            .b_row_stride = kTile,
-            .c = input_gradient,
-            .c_row_stride = kTile});
-    std::swap(gradient, spare);
+void ChainTile::ApplyWeights(const Layer& layer, const Node& node) {
+  const Node& source = program_.node(layer.wiring.source);
+  if (layer.diagonal) {
+    return ScaleRows(Tile(source.values), layer.outputs, columns_, layer.weight, layer.bias, /*accumulate=*/false,
+                     Tile(node.affine));
   }
+  const bool paired = node.forward_weights != nullptr;
+  const int depth = paired ? program_.Operand(layer.inputs) : layer.inputs;
+  MatMul({.m = layer.outputs,
+          .n = columns_,
+          .k = depth,
+          .a = paired ? node.forward_weights : layer.weight,
+          .a_row_stride = depth,
+          .a_column_stride = 1,
+          .b = Tile(paired ? source.packed : source.values),
+          .b_row_stride = kTile,
+          .c = Tile(node.affine),
+          .c_row_stride = kTile,
+          .bias = layer.bias,
+          .paired = paired});
+}
+
+void ChainTile::Finish(int index, const Activation& activation, const Wiring& wiring) {
+  const Node& node = program_.node(index);
+  const int rows = program_.width(index);
+  float* const saved = At(saved_, node.saved_values);
+  float* const by_point = saved != nullptr && program_.bfloat16() ? Tile(program_.spare()) : nullptr;
+  if (activation.kind != Activation::Kind::kIdentity || wiring.addend != Wiring::kNone ||
+      wiring.gate != Wiring::kNone || node.packed != ChainProgram::kAbsent) {
+    Activate({.activation = activation,
+              .coarse = program_.bfloat16(),
+              .rows = rows,
+              .columns = columns_,
+              .affine = Tile(node.affine),
+              .addend = Values(wiring.addend),
+              .gate = Values(wiring.gate),
+              .values = Tile(node.values),
+              .rows_paired = Tile(node.packed),
+              .columns_paired = by_point});
+  }
+  if (saved == nullptr) return;
+  const float* const from = by_point != nullptr ? by_point : Tile(node.values);
+  for (int row = 0; row < rows; row += kPanel) {
+    StoreTile(from + row * kTile, program_.Operand(columns_), std::min(kPanel, rows - row),
+              saved + row * program_.Operand(kTile), kPanel);
+  }
+}
+
+const float* ChainTile::Backward(float* slot) {
+  for (int index = program_.last(); index >= 0; --index) {
+    const Layer& layer = program_.chain().layers[index];
+    const Node& node = program_.node(index);
+    if (node.gradient == ChainProgram::kAbsent) continue;
+    const bool paired = node.backward_weights != nullptr;
+    float* const saved = At(saved_, node.saved_gradient);
+    float* const result = paired ? Tile(program_.spare()) : saved != nullptr ? saved : Gradient(index);
+    const bool passes_on = Gradient(layer.wiring.source) != nullptr;
+    Descend({.activation = layer.activation,
+             .coarse = program_.bfloat16(),
+             .rows = layer.outputs,
+             .columns = columns_,
+             .gradient = Gradient(index),
+             .affine = Tile(node.affine),
+             .gate = Values(layer.wiring.gate),
+             .to_gate = {Gradient(layer.wiring.gate), node.adds_to_gate},
+             .to_addend = {Gradient(layer.wiring.addend), node.adds_to_addend},
+             .bias_sums = At(slot, node.bias_sums),
+             .result = paired ? nullptr : result,
+             .rows_paired = paired && passes_on ? result : nullptr,
+             .columns_paired = paired ? saved : nullptr});
+    if (node.weight_sums != ChainProgram::kAbsent) SumWeightGradient(layer, node, result, slot + node.weight_sums);
+    if (passes_on) PassToSource(layer, node, result);
+  }
+  return program_.last() == Wiring::kInput ? output_gradient() : Gradient(Wiring::kInput);
+}
+
+void ChainTile::SumWeightGradient(const Layer& layer, const Node& node, const float* gradient, float* sums) {
+  const float* const source = Values(layer.wiring.source);
+  if (node.shape != Shape::kSmall) {
+    return AddRowProducts(gradient, layer.outputs, source, layer.diagonal ? 0 : layer.inputs, columns_, sums);
+  }
+  const int stride = ChainProgram::SumsPerRow(layer, node.shape);
+  float* const by_point = Tile(program_.spare());
+  StoreTile(source, columns_, layer.inputs, by_point, stride);
+  MatMul({.m = layer.outputs,
+          .n = stride,
+          .k = columns_,
+          .a = gradient,
+          .a_row_stride = kTile,
+          .a_column_stride = 1,
+          .b = by_point,
+          .b_row_stride = stride,
+          .c = sums,
+          .c_row_stride = stride,
+          .accumulate = true});
+}
+
+void ChainTile::PassToSource(const Layer& layer, const Node& node, const float* gradient) {
+  float* const to = Gradient(layer.wiring.source);
+  if (layer.diagonal)
+    return ScaleRows(gradient, layer.outputs, columns_, layer.weight, nullptr, node.adds_to_source, to);
+  const bool paired = node.backward_weights != nullptr;
+  MatMul({.m = layer.inputs,
+          .n = columns_,
+          .k = paired ? program_.Operand(layer.outputs) : layer.outputs,
+          .a = paired ? node.backward_weights : layer.weight,
+          .a_row_stride = 1,
+          .a_column_stride = paired ? ChainProgram::BackwardStride(layer) : layer.inputs,
+          .b = gradient,
+          .b_row_stride = kTile,
+          .c = to,
+          .c_row_stride = kTile,
+          .accumulate = node.adds_to_source,
+          .paired = paired});
 }
 
 }  // namespace inr::kernels

@@ -8,7 +8,7 @@
 
 namespace inr::kernels {
 
-// The operations on the compute pool, in float32. No sum's order depends on the number of threads.
+// The operations on the compute pool. No sum's order depends on the number of threads.
 class CpuKernels final : public Kernels {
  public:
   explicit CpuKernels(Compute compute) : compute_(compute) {}

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "server/base/checked_size.h"
-#include "server/kernels/cpu/chain_tile.h"
+#include "server/kernels/cpu/scratch.h"
 
 namespace inr::kernels {
 
@@ -15,9 +15,10 @@ GridPass::GridPass(const Grid& grid, int64_t max_points)
   tiles_ = scratch.Reserve(std::ssize(extents_) * tile_floats_);
 }
 
-float* GridPass::Keep(int64_t point, int count, const float* coordinates) {
+void GridPass::Keep(int64_t point, int count, const float* coordinates, const float* gradient) {
   extents_[point / kTile] = RowExtent(coordinates + (grid_.dimensions - 1) * kTile, count);
-  return std::copy_n(coordinates, grid_.dimensions * kTile, tiles_ + point / kTile * tile_floats_);
+  float* const after = std::copy_n(coordinates, grid_.dimensions * kTile, tiles_ + point / kTile * tile_floats_);
+  std::copy_n(gradient, tile_floats_ - grid_.dimensions * kTile, after);
 }
 
 void GridPass::Scatter(int64_t points, Compute compute) const {

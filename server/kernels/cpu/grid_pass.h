@@ -16,9 +16,9 @@ class GridPass {
  public:
   GridPass(const Grid& grid, int64_t max_points);
 
-  // Keeps the coordinates of the tile at `point` of the pass, and returns the tile for its features' gradient.
-  // Different tiles may be kept at once.
-  float* Keep(int64_t point, int count, const float* coordinates);
+  // Keeps the coordinates of the tile at `point` of the pass, and its features' gradient. Different tiles may be kept
+  // at once.
+  void Keep(int64_t point, int count, const float* coordinates, const float* gradient);
 
   // Adds the first `points` to the levels' gradients.
   void Scatter(int64_t points, Compute compute) const;

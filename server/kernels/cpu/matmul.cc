@@ -16,13 +16,31 @@ constexpr bool kManyRegisters = kLanes == 16 || HWY_ARCH_ARM_A64;
 constexpr int kMaxBlockVectors = kManyRegisters ? 4 : 2;
 constexpr int BlockRows(int vectors) { return vectors == kMaxBlockVectors ? 6 : 8; }
 
-template <int kRows, int kVectors>
+template <bool kPaired>
+HWY_INLINE V MultiplyAdd(V a, V b, V sum) {
+  if constexpr (kPaired) {
+    constexpr hn::Repartition<hwy::bfloat16_t, decltype(kFloats)> kPairs;
+    V unused = hn::Zero(kFloats);  // Only instruction sets without the pairwise product write to it.
+    return hn::ReorderWidenMulAccumulate(kFloats, hn::BitCast(kPairs, a), hn::BitCast(kPairs, b), sum, unused);
+  } else {
+    return hn::MulAdd(a, b, sum);
+  }
+}
+
+template <bool kPaired, int kRows, int kVectors>
 HWY_INLINE void Block(const MatMulArgs& args, int row, int column) {
   float* c = args.c + row * args.c_row_stride + column;
+  const int c_row_stride = args.c_row_stride;
   V sum[kRows][kVectors];
-  INR_UNROLL for (int i = 0; i < kRows; ++i) {
-    const V bias = hn::Set(kFloats, args.bias == nullptr ? 0.0F : args.bias[row + i]);
-    INR_UNROLL for (int j = 0; j < kVectors; ++j) sum[i][j] = bias;
+  if (args.accumulate) {
+    INR_UNROLL for (int i = 0; i < kRows; ++i) {
+      INR_UNROLL for (int j = 0; j < kVectors; ++j) sum[i][j] = Load(c + i * c_row_stride + j * kLanes);
+    }
+  } else {
+    INR_UNROLL for (int i = 0; i < kRows; ++i) {
+      const V bias = hn::Set(kFloats, args.bias == nullptr ? 0.0F : args.bias[row + i]);
+      INR_UNROLL for (int j = 0; j < kVectors; ++j) sum[i][j] = bias;
+    }
   }
   const int64_t a_row_stride = args.a_row_stride;
   const float* a = args.a + row * a_row_stride;
@@ -32,35 +50,37 @@ HWY_INLINE void Block(const MatMulArgs& args, int row, int column) {
     INR_UNROLL for (int j = 0; j < kVectors; ++j) b_row[j] = Load(b + j * kLanes);
     INR_UNROLL for (int i = 0; i < kRows; ++i) {
       const V a_value = hn::Set(kFloats, a[i * a_row_stride]);
-      INR_UNROLL for (int j = 0; j < kVectors; ++j) sum[i][j] = hn::MulAdd(a_value, b_row[j], sum[i][j]);
+      INR_UNROLL for (int j = 0; j < kVectors; ++j) sum[i][j] = MultiplyAdd<kPaired>(a_value, b_row[j], sum[i][j]);
     }
   }
-  const bool accumulate = args.accumulate;
-  const int c_row_stride = args.c_row_stride;
   INR_UNROLL for (int i = 0; i < kRows; ++i) {
-    INR_UNROLL for (int j = 0; j < kVectors; ++j) {
-      float* to = c + i * c_row_stride + j * kLanes;
-      Store(accumulate ? sum[i][j] + Load(to) : sum[i][j], to);
-    }
+    INR_UNROLL for (int j = 0; j < kVectors; ++j) Store(sum[i][j], c + i * c_row_stride + j * kLanes);
   }
 }
 
 // The rows from `row` on: as many blocks of kRows as fit, then smaller ones.
-template <int kRows, int kVectors>
+template <bool kPaired, int kRows, int kVectors>
 HWY_INLINE void Panel(const MatMulArgs& args, int row, int column) {
-  for (; row + kRows <= args.m; row += kRows) Block<kRows, kVectors>(args, row, column);
-  if constexpr (kRows > 1) Panel<(kRows > 4 ? 4 : kRows - 1), kVectors>(args, row, column);
+  for (; row + kRows <= args.m; row += kRows) Block<kPaired, kRows, kVectors>(args, row, column);
+  if constexpr (kRows > 1) Panel<kPaired, (kRows > 4 ? 4 : kRows - 1), kVectors>(args, row, column);
 }
 
-template <int kVectors>
+template <bool kPaired, int kVectors>
 HWY_INLINE void Panels(const MatMulArgs& args, int column) {
   for (; column + kVectors * kLanes <= args.n; column += kVectors * kLanes) {
-    Panel<BlockRows(kVectors), kVectors>(args, 0, column);
+    Panel<kPaired, BlockRows(kVectors), kVectors>(args, 0, column);
   }
-  if constexpr (kVectors > 1) Panels<kVectors / 2>(args, column);
+  if constexpr (kVectors > 1) Panels<kPaired, kVectors / 2>(args, column);
 }
 
-void MatMul(const MatMulArgs& args) { Panels<kMaxBlockVectors>(args, 0); }
+bool HasBfloat16() { return HWY_NATIVE_DOT_BF16; }
+
+void MatMul(const MatMulArgs& args) {
+  if constexpr (HWY_NATIVE_DOT_BF16) {
+    if (args.paired) return Panels<true, kMaxBlockVectors>(args, 0);
+  }
+  Panels<false, kMaxBlockVectors>(args, 0);
+}
 
 }  // namespace
 }  // namespace inr::kernels::HWY_NAMESPACE
@@ -69,7 +89,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace inr::kernels {
 
+HWY_EXPORT(HasBfloat16);
 HWY_EXPORT(MatMul);
+
+bool HasBfloat16() { return HWY_DYNAMIC_DISPATCH(HasBfloat16)(); }
 
 void MatMul(const MatMulArgs& args) { HWY_DYNAMIC_DISPATCH(MatMul)(args); }
 

@@ -1,4 +1,4 @@
-// The steps that treat each element of a tile by itself.
+// The steps that treat each row or element of a tile by itself.
 #include "server/kernels/cpu/tile.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -23,51 +23,59 @@ HWY_INLINE void ForEachVector(int rows, int count, const Body& body) {
   }
 }
 
-void Activate(const Activation& activation, const float* z, int rows, int count, float* y) {
-  VisitActivation(activation.kind, [=]<typename Formula>(Formula) HWY_ATTR {
-    constexpr int kArity = Formula::kArity;
-    const int part = rows / kArity * kTile;
-    ForEachVector(rows / kArity, count, [=](int at) HWY_ATTR {
-      V in[kArity];
-      V out[kArity];
-      INR_UNROLL for (int i = 0; i < kArity; ++i) in[i] = Load(z + at + i * part);
-      Formula::Value(activation, in, out);
-      INR_UNROLL for (int i = 0; i < kArity; ++i) Store(out[i], y + at + i * part);
-    });
-  });
+void ScaleRows(const float* from, int rows, int columns, const float* factors, const float* biases, bool accumulate,
+               float* to) {
+  for (int row = 0; row < rows; ++row, from += kTile, to += kTile) {
+    const V factor = hn::Set(kFloats, factors[row]);
+    const V bias = hn::Set(kFloats, biases == nullptr ? 0 : biases[row]);
+    for (int i = 0; i < columns; i += kLanes)
+      Store(hn::MulAdd(Load(from + i), factor, accumulate ? Load(to + i) : bias), to + i);
+  }
 }
 
-void PullBackActivation(const Activation& activation, const float* z, const float* y, int rows, int count,
-                        float* gradient) {
-  VisitActivation(activation.kind, [=]<typename Formula>(Formula) HWY_ATTR {
-    constexpr int kArity = Formula::kArity;
-    const int part = rows / kArity * kTile;
-    ForEachVector(rows / kArity, count, [=](int at) HWY_ATTR {
-      V in[kArity];
-      V out[kArity];
-      V g[kArity];
-      INR_UNROLL for (int i = 0; i < kArity; ++i) {
-        in[i] = Load(z + at + i * part);
-        out[i] = Load(y + at + i * part);
-        g[i] = Load(gradient + at + i * part);
+void AddRowProducts(const float* a, int a_rows, const float* b, int b_rows, int columns, float* sums) {
+  // A vector of products at a time, so that their lanes are summed together.
+  for (int i = 0, j = 0; i < a_rows; sums += kLanes) {
+    V products[kLanes];
+    INR_UNROLL for (V& product : products) {
+      product = Splat(0);
+      if (i == a_rows) continue;
+      const float* x = a + i * kTile;
+      const float* y = b + (b_rows == 0 ? i : j) * kTile;
+      if (columns == kTile) {
+        INR_UNROLL for (int at = 0; at < kTile; at += kLanes) product = hn::MulAdd(Load(x + at), Load(y + at), product);
+      } else {
+        for (int at = 0; at < columns; at += kLanes) product = hn::MulAdd(Load(x + at), Load(y + at), product);
       }
-      Formula::Pullback(activation, in, out, g);
-      INR_UNROLL for (int i = 0; i < kArity; ++i) Store(g[i], gradient + at + i * part);
-    });
-  });
+      if (++j >= b_rows) {
+        j = 0;
+        ++i;
+      }
+    }
+    INR_UNROLL for (int count = kLanes / 2; count > 0; count /= 2) {
+      INR_UNROLL for (int k = 0; k < count; ++k) {
+        products[k] = hn::ConcatEven(kFloats, products[2 * k + 1], products[2 * k]) +
+                      hn::ConcatOdd(kFloats, products[2 * k + 1], products[2 * k]);
+      }
+    }
+    Store(Load(sums) + products[0], sums);
+  }
 }
 
-void Multiply(const float* a, const float* b, int rows, int count, float* product) {
-  ForEachVector(rows, count, [=](int at) HWY_ATTR { Store(Load(a + at) * Load(b + at), product + at); });
+void AddRows(const float* from, int from_stride, int rows, int columns, float* to, int to_stride) {
+  for (int row = 0; row < rows; ++row, from += from_stride, to += to_stride) {
+    int i = 0;
+    for (; i + kLanes <= columns; i += kLanes) Store(Load(to + i) + Load(from + i), to + i);
+    for (; i < columns; ++i) to[i] += from[i];
+  }
 }
 
-void AddRowSums(const float* tile, int rows, int count, float* sums) {
-  for (int row = 0; row < rows; ++row, tile += kTile) {
-    V sum = hn::Zero(kFloats);
-    int column = 0;
-    for (; column + kLanes <= count; column += kLanes) sum += Load(tile + column);
-    if (column < count) sum += hn::LoadN(kFloats, tile + column, count - column);
-    sums[row] += hn::ReduceSum(kFloats, sum);
+void PackPairs(std::span<const float> low, std::span<const float> high, float* pairs) {
+  size_t i = 0;
+  for (; i + kLanes <= high.size(); i += kLanes) Store(PackPair(Load(&low[i]), Load(&high[i])), pairs + i);
+  for (; i < low.size(); i += kLanes) {
+    const V rest = i < high.size() ? hn::LoadN(kFloats, &high[i], high.size() - i) : Splat(0);
+    hn::StoreN(PackPair(hn::LoadN(kFloats, &low[i], low.size() - i), rest), kFloats, pairs + i, low.size() - i);
   }
 }
 
@@ -100,28 +108,28 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace inr::kernels {
 
-HWY_EXPORT(Activate);
-HWY_EXPORT(PullBackActivation);
-HWY_EXPORT(Multiply);
-HWY_EXPORT(AddRowSums);
+HWY_EXPORT(ScaleRows);
+HWY_EXPORT(AddRowProducts);
+HWY_EXPORT(AddRows);
+HWY_EXPORT(PackPairs);
 HWY_EXPORT(ScaledDifference);
 HWY_EXPORT(RowExtent);
 
-void Activate(const Activation& activation, const float* z, int rows, int count, float* y) {
-  HWY_DYNAMIC_DISPATCH(Activate)(activation, z, rows, count, y);
+void ScaleRows(const float* from, int rows, int columns, const float* factors, const float* biases, bool accumulate,
+               float* to) {
+  HWY_DYNAMIC_DISPATCH(ScaleRows)(from, rows, columns, factors, biases, accumulate, to);
 }
 
-void PullBackActivation(const Activation& activation, const float* z, const float* y, int rows, int count,
-                        float* gradient) {
-  HWY_DYNAMIC_DISPATCH(PullBackActivation)(activation, z, y, rows, count, gradient);
+void AddRowProducts(const float* a, int a_rows, const float* b, int b_rows, int columns, float* sums) {
+  HWY_DYNAMIC_DISPATCH(AddRowProducts)(a, a_rows, b, b_rows, columns, sums);
 }
 
-void Multiply(const float* a, const float* b, int rows, int count, float* product) {
-  HWY_DYNAMIC_DISPATCH(Multiply)(a, b, rows, count, product);
+void AddRows(const float* from, int from_stride, int rows, int columns, float* to, int to_stride) {
+  HWY_DYNAMIC_DISPATCH(AddRows)(from, from_stride, rows, columns, to, to_stride);
 }
 
-void AddRowSums(const float* tile, int rows, int count, float* sums) {
-  HWY_DYNAMIC_DISPATCH(AddRowSums)(tile, rows, count, sums);
+void PackPairs(std::span<const float> low, std::span<const float> high, float* pairs) {
+  HWY_DYNAMIC_DISPATCH(PackPairs)(low, high, pairs);
 }
 
 float ScaledDifference(const float* output, int rows, int count, float factor, float* target) {

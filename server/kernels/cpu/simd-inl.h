@@ -8,10 +8,8 @@
 
 #include <cstdint>
 
-#include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
 
-#include "server/kernels/activation.h"
 #include "server/kernels/adam.h"
 #include "server/kernels/grid.h"
 
@@ -32,10 +30,6 @@ using U = hn::Vec<hn::ScalableTag<uint32_t>>;
 HWY_INLINE V Load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Store(V value, float* to) { hn::StoreU(value, kFloats, to); }
 HWY_INLINE V Splat(double value) { return hn::Set(kFloats, static_cast<float>(value)); }
-HWY_INLINE V Sin(V x) { return hn::Sin(kFloats, x); }
-HWY_INLINE V Cos(V x) { return hn::Cos(kFloats, x); }
-HWY_INLINE V Exp(V x) { return hn::Exp(kFloats, x); }
-HWY_INLINE V Held(V x) { return x; }
 // A NaN condition passes the value on, so that a diverged fit shows in its loss.
 HWY_INLINE V WherePositive(V condition, V value) { return hn::IfThenZeroElse(condition <= Splat(0), value); }
 // NaN becomes `low`, so that the result is always safe to index with.
@@ -48,8 +42,13 @@ HWY_INLINE U ShiftDown(U x) {
   return hn::ShiftRight<kBits>(x);
 }
 
+// Rounds both to bfloat16, and returns them in the low and the high half of each lane.
+HWY_INLINE V PackPair(V low, V high) {
+  const auto rounded = [](V x) HWY_ATTR { return hn::BitCast(kUints, x) + hn::Set(kUints, 0x8000); };
+  return hn::BitCast(kFloats, hn::OrAnd(hn::ShiftRight<16>(rounded(low)), rounded(high), hn::Set(kUints, 0xffff0000)));
+}
+
 #define INR_INLINE HWY_INLINE
-#include "server/kernels/math/activations-inl.h"
 #include "server/kernels/math/adam-inl.h"
 #include "server/kernels/math/hash-inl.h"
 #include "server/kernels/math/interpolation-inl.h"

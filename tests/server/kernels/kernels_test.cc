@@ -45,11 +45,23 @@ TEST_P(KernelTest, ActivationsMatchKnownValues) {
       {"sigmoid's far right", {Kind::kSigmoid}, 500, 1, 0},
       {"sine's crest", {Kind::kSine, 30}, kPi / 60, 1, 0},
       {"sine of minus thirty degrees", {Kind::kSine, 30}, -kPi / 180, -0.5, 25.98076},
+      {"sine after a thousand turns", {Kind::kSine, 1}, 6283.5, 0.30952439, 0.95089150},
+      {"swish of ln 3", {Kind::kSwish, 0, 1}, 1.0986123, 0.8239592, 0.9559898},
+      {"square", {Kind::kSquare}, -3, 9, -6},
+      {"exponential of ln 2", {Kind::kExponential}, 0.6931472, 2, 2},
+      {"squared sine of thirty degrees", {Kind::kSquaredSine, 2}, kPi / 12, 0.25, 1.7320508},
+      {"variable sine of sixty degrees", {Kind::kVariableSine, kPi / 6}, 1, 0.8660254, kPi / 4},
+      {"variable sine in training", {Kind::kVariableSine, kPi / 6, 0, true}, -1, -0.8660254, kPi / 6},
+      {"Gaussian at one width", {Kind::kGaussian, 0, 4}, 0.25, 0.36787944, -2.9430355},
+      {"Gaussian's tail", {Kind::kGaussian, 0, 30}, 5, 0, 0},
   };
   for (const auto& c : kCases) {
     SCOPED_TRACE(c.name);
     const float one = 1;
-    const Chain chain{.inputs = 1, .layers = {{.inputs = 1, .outputs = 1, .activation = c.activation, .weight = &one}}};
+    const Chain chain{
+        .inputs = 1,
+        .layers = {
+            {.inputs = 1, .outputs = 1, .activation = c.activation, .wiring = {Wiring::kInput}, .weight = &one}}};
     float y = NAN;
     float slope = NAN;
     ChainForwardHere(chain, &c.z, 1, &y);
@@ -61,9 +73,12 @@ TEST_P(KernelTest, ActivationsMatchKnownValues) {
 
 TEST_P(KernelTest, ComplexGaborMatchesComplexArithmetic) {
   const float identity[] = {1, 0, 0, 1};
-  const Chain chain{
-      .inputs = 2,
-      .layers = {{.inputs = 2, .outputs = 2, .activation = {Kind::kComplexGabor, 5, 2}, .weight = identity}}};
+  const Chain chain{.inputs = 2,
+                    .layers = {{.inputs = 2,
+                                .outputs = 2,
+                                .activation = {Kind::kComplexGabor, 5, 2},
+                                .wiring = {Wiring::kInput},
+                                .weight = identity}}};
   const std::complex<double> z(0.3, -0.1);
   const std::complex<double> expected = std::exp(std::complex<double>(0, 5) * z - std::norm(2.0 * z));
   const float input[] = {0.3, -0.1};
