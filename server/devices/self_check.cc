@@ -38,14 +38,13 @@ class Trial {
     const Chain encode{.grid = Tables({9, 7, 5, 4}, v1::GridOptions::LINEAR, 3, 4)};
     const Chain narrow{Tables({40, 30}, v1::GridOptions::O_MOMS, 2, 3),
                        {Affine(5, 20, {Kind::kRelu}), Affine(20, 3, {})}};
-    Chain gated{Tables({8, 8, 8}, v1::GridOptions::B_SPLINE, 1, 2),
-                {Affine(3, 18, {Kind::kComplexGabor, 1, 0.5}), Affine(18, 2, {Kind::kSigmoid})}};
-    gated.layers[0].gate = Leaf({kPoints, 18}, 1);
+    const Chain paired{Tables({8, 8, 8}, v1::GridOptions::B_SPLINE, 1, 2),
+                       {Affine(3, 18, {Kind::kComplexGabor, 1, 0.5}), Affine(18, 2, {Kind::kSigmoid})}};
     const Chain wide{
         .layers = {Affine(2, 256, {Kind::kSine, 100}), Affine(256, 80, {Kind::kSine, 2}), Affine(80, 3, {})}};
 
     Results results;
-    for (const Chain& chain : {encode, narrow, gated, wide}) {
+    for (const Chain& chain : {encode, narrow, paired, wide, Wired()}) {
       const int inputs = chain.grid ? chain.grid->layout.dimensions : 2;
       // On real hardware, only a large batch fills the blocks with warps and makes them loop.
       const int64_t points = !chain.grid && backend_.memory().is_cuda() ? 40'001 : kPoints;
@@ -115,9 +114,11 @@ class Trial {
                          .pruned = i > 0,
                          .zeros_fixed = i == 2};
       const int64_t count = 1100 - 500 * i;
-      const AdamTensors& t = tensors.emplace_back(Uniform({count}, -1, 1), Uniform({count}, -1, 1),
-                                                  Uniform({count}, -1, 1), Uniform({count}, 0, 1));
+      const AdamTensors& t =
+          tensors.emplace_back(Uniform({count}, -1, 1), Uniform({count}, -1, 1), Uniform({count}, -1, 1),
+                               Uniform({count}, 0, 1), i == 1 ? Uniform({count}, 0, 1) : at::Tensor());
       results.insert(results.end(), {t.value, t.gradient, t.mean, t.mean_square});
+      if (t.peak.defined()) results.push_back(t.peak);
     }
     steps.Upload();
     ApplyAdam(tensors, steps, Uniform({}, 0.3, 0.4), backend_);
@@ -158,6 +159,21 @@ class Trial {
 
   Layer Affine(int inputs, int outputs, kernels::Activation activation) {
     return {Leaf({outputs, inputs}, 1.5 / std::sqrt(inputs)), Leaf({outputs}, 0.3), activation};
+  }
+
+  // Several readers of the coordinates and of a layer, a narrow source, gates, an addend and a diagonal.
+  Chain Wired() {
+    constexpr int kWidth = 20;
+    Chain chain;
+    const int filter = chain.Add(Affine(2, kWidth, {Kind::kSine, 3}));
+    chain.Add(Affine(2, 4, {Kind::kSquare}), Wiring{Wiring::kInput});
+    const int envelope = chain.Add(Affine(4, kWidth, {Kind::kGaussian, 0, 0.5}));
+    const int wave =
+        chain.Add(Affine(2, kWidth, {Kind::kSine, 100}), Wiring{.source = Wiring::kInput, .gate = envelope});
+    const int product = chain.Add(Affine(kWidth, kWidth, {}), Wiring{.source = filter, .gate = wave});
+    chain.Add({Leaf({kWidth}, 1), Leaf({kWidth}, 0.3), {Kind::kSwish, 0, 2}}, Wiring{product, filter});
+    chain.Add(Affine(kWidth, 3, {}));
+    return chain;
   }
 
   // Two levels, of which the finer is hashed.

@@ -102,7 +102,7 @@ inline void Check(cudaError_t error) {
 
 template <typename Kernel>
 void Launch(const GpuHost& host, const Kernel& kernel, int64_t blocks, int threads, int shared_bytes = 0) {
-  static_assert(sizeof(Kernel) <= 4096, "the limit on a kernel's arguments");
+  static_assert(sizeof(Kernel) <= 32764, "the limit on a kernel's arguments since CUDA 12.1");
   if (blocks == 0) return;
   // More than 48 KiB must be asked for. Every thread asks for the same, so that none takes it from another.
   if (shared_bytes > 48 << 10)

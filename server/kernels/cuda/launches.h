@@ -24,7 +24,7 @@ class GpuKernels final : public Kernels {
     const auto misaligned = [](const GridLevel& level) { return reinterpret_cast<uintptr_t>(level.table) % 16 != 0; };
     if (chain.grid && (chain.grid->levels.size() > kMaxLevels || std::ranges::any_of(chain.grid->levels, misaligned)))
       return false;
-    return WarpSharedBytes(PlanGrid(chain), PlanLayers(chain)) <= host_.shared_bytes;
+    return ColumnsLineUp(chain) && WarpSharedBytes(PlanGrid(chain), PlanLayers<true>(chain)) <= host_.shared_bytes;
   }
 
   void ChainForward(const Chain& chain, const float* input, int64_t count, float* output) const override {
@@ -88,8 +88,15 @@ class GpuKernels final : public Kernels {
   void RunChain(const Chain& chain, const ChainPoints& points) const {
     if (points.end == 0) return;
     if (chain.layers.empty()) return LaunchThreads(EncodeKernel{PlanGrid(chain), chain.outputs(), points}, points.end);
-    ChainKernel<kBackward> kernel{PlanGrid(chain), PlanLayers(chain), points};
-    LayersPlan& layers = kernel.layers;
+    IsSequential(chain) ? RunLayers<kBackward, false>(chain, points) : RunLayers<kBackward, true>(chain, points);
+  }
+
+  template <bool kBackward, bool kWired>
+  void RunLayers(const Chain& chain, const ChainPoints& points) const {
+    ChainKernel<kBackward, kWired> kernel{PlanGrid(chain), PlanLayers<kWired>(chain, points.input_gradient != nullptr),
+                                          points};
+    static_assert(kWired || sizeof(kernel) <= 4096, "larger arguments take a newer driver");
+    LayersPlan<kWired>& layers = kernel.layers;
 
     // A group is the 32 points that a warp takes at a time.
     const int64_t saved_group_bytes = kBackward ? kHalves * layers.saved_tiles * kTileBytes : 0;
@@ -97,21 +104,21 @@ class GpuKernels final : public Kernels {
     const int64_t groups = CeilDiv(all_groups, all_groups * saved_group_bytes / host_.pass_bytes + 1);
     // As many warps as shared memory holds, but spread over the multiprocessors if there are few groups.
     const int warp_bytes = WarpSharedBytes(kernel.grid, layers);
-    const auto warps = std::min<int64_t>({ChainKernel<kBackward>::kMaxThreads / kWarpLanes,
-                                          host_.shared_bytes / warp_bytes, CeilDiv(groups, host_.multiprocessors)});
+    const auto warps = std::min<int64_t>(
+        {kernel.kMaxThreads / kWarpLanes, host_.shared_bytes / warp_bytes, CeilDiv(groups, host_.multiprocessors)});
     const auto blocks_per_multiprocessor = std::min<int64_t>(2, host_.shared_bytes / (warps * warp_bytes));
     const int64_t blocks = std::min(CeilDiv(groups, warps), host_.multiprocessors * blocks_per_multiprocessor);
 
-    const int64_t slope_tiles = kBackward ? blocks * warps * layers.slope_tiles : 0;
-    const int64_t tile_bytes = (layers.weight_tiles + slope_tiles) * kTileBytes + groups * saved_group_bytes;
+    const int64_t slot_tiles = blocks * warps * layers.slot_tiles(kBackward);
+    const int64_t tile_bytes = (layers.weight_tiles + slot_tiles) * kTileBytes + groups * saved_group_bytes;
     const std::shared_ptr<void> scratch =
         host_.allocate(tile_bytes + layers.bias_tiles * kTileSide * int64_t{sizeof(float)});
     layers.weights = static_cast<PackedTile*>(scratch.get());
-    layers.slopes = layers.weights + layers.weight_tiles * kWarpLanes;
-    layers.saved = layers.slopes + slope_tiles * kWarpLanes;
+    layers.slots = layers.weights + layers.weight_tiles * kWarpLanes;
+    layers.saved = layers.slots + slot_tiles * kWarpLanes;
     layers.biases = reinterpret_cast<float*>(static_cast<char*>(scratch.get()) + tile_bytes);
 
-    LaunchThreads(PackWeightsKernel{layers}, layers.weight_tiles * kWarpLanes);
+    LaunchThreads(PackWeightsKernel<kWired>{layers}, layers.weight_tiles * kWarpLanes);
     for (int64_t first = 0; first < points.end; first += groups * kWarpLanes) {
       kernel.points.first = first;
       kernel.points.end = std::min(points.end, first + groups * kWarpLanes);
@@ -120,9 +127,11 @@ class GpuKernels final : public Kernels {
     }
   }
 
-  void SumWeightGradients(const LayersPlan& layers, int64_t halves) const {
-    WeightGradientKernel kernel{.layers = layers, .blocks = 0, .halves = halves};
-    for (int i = 0; i < layers.count; ++i) kernel.blocks += WeightGradientKernel::BlocksOf(layers.at[i]);
+  template <bool kWired>
+  void SumWeightGradients(const LayersPlan<kWired>& layers, int64_t halves) const {
+    WeightGradientKernel<kWired> kernel{.layers = layers, .blocks = 0, .halves = halves};
+    for (int i = 0; i < layers.count; ++i) kernel.blocks += kernel.BlocksOf(layers.at[i]);
+    if (kernel.blocks == 0) return;
     // Enough warps to fill the GPU, each with enough points to be worth its atomic additions.
     kernel.slices = std::min<int64_t>(CeilDiv(8 * host_.multiprocessors, kernel.blocks), CeilDiv(halves, 16));
     LaunchThreads(kernel, int64_t{kernel.blocks} * kernel.slices * kWarpLanes);

@@ -18,7 +18,17 @@ struct Tile {
   float v[kTileShare];
 };
 
-// The same in float16 or bfloat16. In memory, the shares of a tile's 32 lanes are consecutive.
+// Element by element.
+INR_DEVICE Tile operator+(Tile a, const Tile& b) {
+  INR_UNROLL for (int e = 0; e < kTileShare; ++e) a.v[e] += b.v[e];
+  return a;
+}
+INR_DEVICE Tile operator*(Tile a, const Tile& b) {
+  INR_UNROLL for (int e = 0; e < kTileShare; ++e) a.v[e] *= b.v[e];
+  return a;
+}
+
+// A tile in float16 or bfloat16. In memory, the shares of a tile's 32 lanes are consecutive.
 struct alignas(16) PackedTile {
   uint32_t pairs[kTileShare / 2];
 };
@@ -33,6 +43,9 @@ INR_DEVICE int ColumnOf(int e) { return Lane() % 4 * 2 + (e & 1) + (e & 4) * 2; 
 // Forward passes use float16 for its digits, and backward passes bfloat16 for its range, which spares loss scaling.
 inline constexpr bool kHalf = false;
 inline constexpr bool kBfloat = true;
+
+// What float16 loses of `value`.
+INR_DEVICE float LowPart(float value) { return value - RoundToHalf(value); }
 
 template <bool kFormat>
 INR_DEVICE PackedTile Pack(const Tile& tile) {

@@ -10,9 +10,10 @@
 namespace inr::kernels::INR_GPU {
 
 // A warp per tile of weights.
+template <bool kWired>
 struct PackWeightsKernel {
   static constexpr int kMaxThreads = 4 * kWarpLanes;
-  LayersPlan layers;
+  LayersPlan<kWired> layers;
 
   INR_DEVICE void operator()() const {
     const int tile = static_cast<int>(ThreadInGrid() / kWarpLanes);
@@ -20,25 +21,26 @@ struct PackWeightsKernel {
     int index = layers.count - 1;
     while (layers.at[index].weights > tile) --index;
     const LayerPlan& plan = layers.at[index];
-    const int within = tile - plan.weights;
-    const bool forward = within < plan.weight_tiles();
-    const int depth = forward ? plan.in.tiles() : plan.out.tiles();
-    const int first_row = within % plan.weight_tiles() / depth * kTileSide;
-    const int first_column = within % depth * kTileSide;
-    const int copies = forward && index == 0 && layers.split_input ? 3 : 1;
+    const bool forward = tile - plan.weights < plan.forward_tiles();
+    const int within = tile - plan.weights - (forward ? 0 : plan.forward_tiles());
+    const int depth = plan.banded() ? 1 : forward ? plan.depth() : plan.out.tiles();
+    const int first_row = within / depth * kTileSide;
+    const int first_column = plan.banded() ? first_row : within % depth * kTileSide;
+    const bool split = forward && plan.split > 0;
 
     Tile weights = {};
     INR_UNROLL for (int e = 0; e < kTileShare; ++e) {
       const int out = forward ? first_row + RowOf(e) : first_column + ColumnOf(e);
-      const int in = forward ? first_column + ColumnOf(e) : first_row + RowOf(e);
-      if (out >= plan.out.count || in >= copies * plan.in.count) continue;
-      const float weight =
-          plan.layer.weight[plan.out.Feature(out) * plan.in.count + plan.in.Feature(in % plan.in.count)];
-      weights.v[e] = in / plan.in.count == 2 ? weight - RoundToHalf(weight) : weight;
+      const int column = forward ? first_column + ColumnOf(e) : first_row + RowOf(e);
+      const int copy = split ? column / plan.split : 0;
+      const int in = column - copy * plan.split;
+      if (out >= plan.out.count || in >= plan.in.count || copy > 2) continue;
+      const int at = plan.WeightIndex(out, in);
+      if (at >= 0) weights.v[e] = copy == 2 ? LowPart(plan.layer.weight[at]) : plan.layer.weight[at];
     }
     layers.weights[tile * kWarpLanes + Lane()] = forward ? Pack<kHalf>(weights) : Pack<kBfloat>(weights);
 
-    if (!forward || first_column > 0 || Lane() >= kTileSide) return;
+    if (!forward || within % depth > 0 || Lane() >= kTileSide) return;
     const int out = first_row + Lane();
     const bool has_bias = plan.layer.bias != nullptr && out < plan.out.count;
     layers.biases[plan.biases * kTileSide + out] = has_bias ? plan.layer.bias[plan.out.Feature(out)] : 0;
@@ -46,16 +48,21 @@ struct PackWeightsKernel {
 };
 
 // Each warp sums one block of one layer's gradient over a slice of the points.
+template <bool kWired>
 struct WeightGradientKernel {
   static constexpr int kMaxThreads = 4 * kWarpLanes;
   static constexpr int kBlockTiles = 4;
-  LayersPlan layers;
+  LayersPlan<kWired> layers;
   int blocks;  // Of all layers.
   int slices;
   int64_t halves;  // How many times 16 points were saved.
 
   static constexpr int BlocksAcross(Columns columns) { return CeilDiv(columns.tiles(), kBlockTiles); }
-  static constexpr int BlocksOf(const LayerPlan& plan) { return BlocksAcross(plan.in) * BlocksAcross(plan.out); }
+  static constexpr bool Banded(const LayerPlan& plan) { return kWired && plan.banded(); }
+  static constexpr int BlocksPerRow(const LayerPlan& plan) { return Banded(plan) ? 1 : BlocksAcross(plan.in); }
+  static constexpr int BlocksOf(const LayerPlan& plan) {
+    return plan.learns() ? BlocksPerRow(plan) * BlocksAcross(plan.out) : 0;
+  }
 
   INR_DEVICE void operator()() const {
     const int warp = static_cast<int>(ThreadInGrid() / kWarpLanes);
@@ -64,27 +71,27 @@ struct WeightGradientKernel {
     int block = warp % blocks;
     while (block >= BlocksOf(layers.at[index])) block -= BlocksOf(layers.at[index++]);
     const LayerPlan& plan = layers.at[index];
-    const int first_out = block / BlocksAcross(plan.in) * kBlockTiles;
-    const int first_in = block % BlocksAcross(plan.in) * kBlockTiles;
+    const int first_out = block / BlocksPerRow(plan) * kBlockTiles;
+    const int first_in = Banded(plan) ? first_out : block % BlocksPerRow(plan) * kBlockTiles;
     const int outs = plan.out.tiles() - first_out;
     const int ins = plan.in.tiles() - first_in;
-    const bool sums_bias = first_in == 0 && plan.layer.bias_gradient != nullptr;
+    const bool sums_bias = block % BlocksPerRow(plan) == 0 && plan.layer.bias_gradient != nullptr;
 
     Tile sums[kBlockTiles][kBlockTiles] = {};
     Tile bias_sums[kBlockTiles] = {};
     const PackedTile ones = Pack<kBfloat>({{1, 1, 1, 1, 1, 1, 1, 1}});
     for (int64_t half = warp / blocks; half < halves; half += slices) {
-      const PackedTile* saved = layers.saved + (half * layers.saved_tiles + plan.saved) * kWarpLanes + Lane();
+      const PackedTile* saved = layers.saved + half * layers.saved_tiles * kWarpLanes + Lane();
       PackedTile x[kBlockTiles], gradient[kBlockTiles];
       INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) {
-        if (i < ins) x[i] = saved[(first_in + i) * kWarpLanes];
-        if (i < outs) gradient[i] = saved[(plan.in.tiles() + first_out + i) * kWarpLanes];
+        if (i < ins) x[i] = saved[(plan.saved_source + first_in + i) * kWarpLanes];
+        if (i < outs) gradient[i] = saved[(plan.saved_gradient + first_out + i) * kWarpLanes];
       }
       INR_UNROLL for (int o = 0; o < kBlockTiles; ++o) {
         if (o >= outs) continue;
         if (sums_bias) MmaM16N8K16<kBfloat>(gradient[o].pairs, ones.pairs[0], ones.pairs[0], bias_sums[o].v);
         INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) {
-          if (i < ins) MultiplyAdd<kBfloat>(gradient[o], x[i], sums[o][i]);
+          if (i < ins && (i == o || !Banded(plan))) MultiplyAdd<kBfloat>(gradient[o], x[i], sums[o][i]);
         }
       }
     }
@@ -98,7 +105,8 @@ struct WeightGradientKernel {
         INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) {
           const int in = (first_in + i) * kTileSide + ColumnOf(e);
           if (in >= plan.in.count || plan.layer.weight_gradient == nullptr) continue;
-          AtomicAdd<1>(plan.layer.weight_gradient + feature * plan.in.count + plan.in.Feature(in), &sums[o][i].v[e]);
+          const int at = plan.WeightIndex(out, in);
+          if (at >= 0) AtomicAdd<1>(plan.layer.weight_gradient + at, &sums[o][i].v[e]);
         }
       }
     }

@@ -38,6 +38,9 @@ class GpuTest : public testing::TestWithParam<std::string> {
   ChainProblems Problems() const {
     return ChainProblems({Form::kFused, gpu_.get(), Device::Priority::kTraining}, {.values = 3e-3, .gradients = 2e-2});
   }
+  bool Supports(const Problem& problem) const {
+    return gpu_->kernels(Device::Priority::kTraining).Supports(KernelChain(problem.chain, problem.input.size(1)).get());
+  }
 
   std::unique_ptr<Device> gpu_;
 };
@@ -66,16 +69,106 @@ TEST_P(GpuKernelTest, GridsAgree) {
   }
 }
 
-TEST_P(GpuKernelTest, ActivationsAndGatesAgree) {
+TEST_P(GpuKernelTest, ActivationsAgree) {
   ChainProblems problems = Problems();
-  for (const kernels::Activation activation : std::vector<kernels::Activation>{
-           {Kind::kIdentity}, {Kind::kSigmoid}, {Kind::kSine, 2}, {Kind::kComplexGabor, 1, 0.7}}) {
+  for (const kernels::Activation activation : AllActivations()) {
     SCOPED_TRACE(static_cast<int>(activation.kind));
-    problems.ExpectAgreement(
-        problems.Make(50, 2, {{38, activation}, {70, activation, false, true}, {6, activation, true, true}}));
+    // A ReLU comes only straight after coordinates, where rounding is too fine to flip it.
+    const kernels::Activation later = activation.kind == Kind::kRelu ? kernels::Activation{} : activation;
+    problems.ExpectAgreement(problems.Make(50, 2, {{38, activation}, {22, later, false}, {6, later}}));
   }
-  // Straight after coordinates, where rounding is too fine to flip a ReLU.
-  problems.ExpectAgreement(problems.Make(50, 3, {{40, {Kind::kRelu}}, {2, {}}}));
+}
+
+TEST_P(GpuKernelTest, WiredChainsAgree) {
+  ChainProblems problems = Problems();
+  const v1::GridOptions narrow = Pyramid(v1::GridOptions::LINEAR, 2, 0);
+  v1::GridOptions wide = Pyramid(v1::GridOptions::LINEAR, 4, 0);
+  wide.set_levels(6);
+  const struct {
+    int points, inputs, width;
+    const v1::GridOptions* grid;
+  } cases[] = {{33, 2, 70, nullptr},
+               {is_real() ? 100'001 : 300, 3, 5, nullptr},
+               {40, 7, 16, nullptr},
+               {40, 2, 17, &narrow},
+               {40, 2, 33, &wide}};
+  for (const auto& [points, inputs, width, grid] : cases) {
+    for (int index = 0; const std::vector<LayerSpec>& layers : WiredChains(width)) {
+      SCOPED_TRACE(absl::StrCat("width ", width, ", chain ", index++));
+      const Problem problem = problems.Make(points, inputs, layers, grid);
+      EXPECT_TRUE(Supports(problem));
+      problems.ExpectAgreement(problem);
+    }
+  }
+}
+
+TEST_P(GpuKernelTest, EveryReaderOfCoordinatesKeepsTheirDigits) {
+  ChainProblems problems = Problems();
+  constexpr kernels::Activation kFine{Kind::kSine, 1000};
+  constexpr int kIn = Wiring::kInput, kNone = Wiring::kNone;
+  for (const int inputs : {2, 5, 6}) {
+    SCOPED_TRACE(inputs);
+    // Directly, through a diagonal, and through their squares.
+    problems.ExpectAgreement(problems.Make(33, inputs,
+                                           {{20, kFine},
+                                            {20, kFine, true, Wiring{kIn, kNone, 0}},
+                                            {inputs, {Kind::kSquare}, true, Wiring{kIn}, true},
+                                            {20, {Kind::kSine, 200}, true, Wiring{2, kNone, 1}},
+                                            {3, {}}}));
+  }
+}
+
+TEST_P(GpuKernelTest, PairsGateOnlyPairs) {
+  ChainProblems problems = Problems();
+  constexpr kernels::Activation kPairs{Kind::kComplexGabor, 1, 0.7};
+  const Problem alike = problems.Make(
+      33, 2, {{22, kPairs}, {22, kPairs, true, Wiring{0, 0, 0}, true}, {22, {}, true, {}, true}, {3, {}}});
+  EXPECT_TRUE(Supports(alike));
+  problems.ExpectAgreement(alike);
+  const Problem mixed = problems.Make(33, 2, {{22, kPairs}, {22, {}, true, Wiring{0, Wiring::kNone, 0}}});
+  EXPECT_FALSE(Supports(mixed));
+  problems.ExpectAgreement(mixed);
+}
+
+TEST_P(GpuKernelTest, SeventyTwoLayersAreFused) {
+  ChainProblems problems = Problems();
+  std::vector<LayerSpec> layers = {{4, {Kind::kSine, 1}}};
+  for (int sum = 0; sum < 71; ++sum) layers.push_back({4, {}, true, Wiring{Wiring::kInput, sum}});
+  const Problem deepest = problems.Make(9, 2, layers);
+  EXPECT_TRUE(Supports(deepest));
+  problems.ExpectAgreement(deepest);
+  layers.push_back({3, {}});
+  EXPECT_FALSE(Supports(problems.Make(9, 2, layers)));
+}
+
+TEST_P(GpuKernelTest, FrozenLayersChangeNoOtherGradient) {
+  ChainProblems problems = Problems();
+  const Backend backend{Form::kFused, gpu_.get(), Device::Priority::kTraining};
+  for (const auto& layers : {{{20, {Kind::kSine, 2}}, {20, {Kind::kSine, 2}}, {3, {}}}, WiredChains(20)[0]}) {
+    const Problem problem = problems.Make(20, 2, layers);
+    const auto train = [&](size_t frozen) {
+      const Problem copy = problem.CopyAs(at::kFloat, backend.memory());
+      for (size_t i = 0; i < frozen; ++i) {
+        copy.chain.layers[i].weight.set_requires_grad(false);
+        copy.chain.layers[i].bias.set_requires_grad(false);
+      }
+      const at::Tensor input = copy.input.detach();
+      BackpropagateSquaredError(copy.chain, input, input.new_ones({20, copy.chain.outputs()}), 1, backend);
+      return copy.chain.layers;
+    };
+    const std::vector<Layer> expected = train(0);
+    for (size_t frozen = 1; frozen <= layers.size(); ++frozen) {
+      const std::vector<Layer> actual = train(frozen);
+      for (size_t i = frozen; i < layers.size(); ++i)
+        EXPECT_TRUE(Close(actual[i].weight.grad(), expected[i].weight.grad().cpu(), 1e-5)) << frozen << ", " << i;
+    }
+  }
+}
+
+TEST_P(GpuKernelTest, SingleArithmeticIsFloat32) {
+  ChainProblems problems({Form::kFused, gpu_.get(), Device::Priority::kTraining, Arithmetic::kSingle},
+                         {.values = 1e-5, .gradients = 1e-4});
+  problems.ExpectAgreement(problems.Make(50, 2, WiredChains(40)[0]));
 }
 
 TEST_P(GpuKernelTest, EveryWidthAndCountAgrees) {
@@ -98,7 +191,7 @@ TEST_P(GpuKernelTest, WideNetworksAndSeveralPassesAgree) {
 TEST_P(GpuKernelTest, ANetworkTooWideForSharedMemoryRunsInLibTorch) {
   ChainProblems problems = Problems();
   const Problem problem = problems.Make(9, 2, {{2048, {Kind::kSine, 1}}, {3, {}}});
-  EXPECT_FALSE(gpu_->kernels(Device::Priority::kTraining).Supports(KernelChain(problem.chain, 2).get()));
+  EXPECT_FALSE(Supports(problem));
   problems.ExpectAgreement(problem);
 }
 

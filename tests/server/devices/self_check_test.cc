@@ -1,8 +1,10 @@
 #include "server/devices/self_check.h"
 
 #include <functional>
+#include <optional>
 #include <stdexcept>
 #include <utility>
+#include <vector>
 
 #include "c10/util/Exception.h"
 #include "gmock/gmock.h"
@@ -16,10 +18,14 @@ namespace {
 using Operation = Device::Operation;
 using namespace kernels;  // NOLINT(google-build-using-namespace): every signature below is from there.
 
+// Faults that only some chains or optimisers meet.
+enum class Lapse : uint8_t { kNone, kAddend, kGate, kDiagonalGradient, kPeak };
+
 // The CPU, with one operation slightly wrong.
 class FaultyDevice final : public Device, Kernels {
  public:
   explicit FaultyDevice(Operation faulty) : Device(TestDevice().pool()), faulty_(faulty) {}
+  explicit FaultyDevice(Lapse lapse) : Device(TestDevice().pool()), lapse_(lapse) {}
 
   const Kernels& kernels(Priority /*priority*/) const override { return *this; }
   // Replays nothing.
@@ -39,7 +45,7 @@ class FaultyDevice final : public Device, Kernels {
   // Drops the last point.
   void ChainSquaredError(const Chain& chain, const float* input, int64_t count, const float* target, float weight,
                          float* loss) const override {
-    right_.ChainSquaredError(chain, input, count - Slip(Operation::kChain), target, weight, loss);
+    right_.ChainSquaredError(Lapsed(chain), input, count - Slip(Operation::kChain), target, weight, loss);
   }
   void CompositeForward(const RayBatch& batch, float* blended) const override {
     if (faulty_ == Operation::kComposite) throw std::runtime_error("no kernel image is available");
@@ -60,12 +66,27 @@ class FaultyDevice final : public Device, Kernels {
     right_.SelectThreshold(arrays, &slipped, threshold);
   }
   void Adam(std::span<const AdamUpdate> updates, const float* threshold) const override {
-    right_.Adam(updates.subspan(Slip(Operation::kAdam)), threshold);
+    std::vector<AdamUpdate> lapsed(updates.begin() + Slip(Operation::kAdam), updates.end());
+    for (AdamUpdate& update : lapsed) {
+      if (lapse_ == Lapse::kPeak) update.peak = nullptr;
+    }
+    right_.Adam(lapsed, threshold);
+  }
+
+  Chain Lapsed(Chain chain) const {
+    for (Layer& layer : chain.layers) {
+      if (lapse_ == Lapse::kAddend) layer.wiring.addend = Wiring::kNone;
+      if (lapse_ == Lapse::kGate && layer.wiring.addend == Wiring::kNone)
+        std::swap(layer.wiring.addend, layer.wiring.gate);
+      if (lapse_ == Lapse::kDiagonalGradient && layer.diagonal) layer.weight_gradient = nullptr;
+    }
+    return chain;
   }
 
   int Slip(Operation operation) const { return faulty_ == operation ? 1 : 0; }
 
-  Operation faulty_;
+  std::optional<Operation> faulty_;
+  Lapse lapse_ = Lapse::kNone;
   const Kernels& right_ = TestDevice().kernels(Priority::kTraining);
 };
 
@@ -83,6 +104,16 @@ TEST(SelfCheckTest, AWrongKernelAloneIsReplacedAndTheFitIsStillRight) {
       EXPECT_EQ(device.trusts(static_cast<Operation>(i)), i != faulty) << i;
     EXPECT_NEAR(Must(Model::Load(FitToFile(signal, options, device), device))->description().scores(0).psnr(), expected,
                 0.5);
+  }
+}
+
+TEST(SelfCheckTest, FindsFaultsInWiringAndInAmsgrad) {
+  for (const Lapse lapse : {Lapse::kAddend, Lapse::kGate, Lapse::kDiagonalGradient, Lapse::kPeak}) {
+    SCOPED_TRACE(static_cast<int>(lapse));
+    FaultyDevice device(lapse);
+    CheckKernels(device);
+    EXPECT_EQ(device.trusts(Operation::kChain), lapse == Lapse::kPeak);
+    EXPECT_EQ(device.trusts(Operation::kAdam), lapse != Lapse::kPeak);
   }
 }
 
