@@ -43,24 +43,14 @@ class Trial {
     const Chain wide{
         .layers = {Affine(2, 256, {Kind::kSine, 100}), Affine(256, 80, {Kind::kSine, 2}), Affine(80, 3, {})}};
 
-    Results results;
-    for (const Chain& chain : {encode, narrow, paired, wide, Wired()}) {
-      const int inputs = chain.grid ? chain.grid->layout.dimensions : 2;
-      // On real hardware, only a large batch fills the blocks with warps and makes them loop.
-      const int64_t points = !chain.grid && backend_.memory().is_cuda() ? 40'001 : kPoints;
-      const at::Tensor input = Uniform({points, inputs}, 0, 1).set_requires_grad(!chain.grid);
-      const at::Tensor output = RunChain(chain, input, backend_);
-      const at::Tensor target = Uniform(output.sizes(), -1, 1);
-      results.insert(results.end(), {output, BackpropagateSquaredError(output, target, 0.5)});
-      if (!chain.grid) results.push_back(input.grad());
-      // This adds to the same gradients by the shortcut.
-      results.push_back(BackpropagateSquaredError(chain, input.detach(), target, 0.25, backend_));
-      const KernelChain operands(chain, inputs);
-      for (const at::Tensor& operand : operands.operands()) {
-        if (operand.defined()) results.push_back(operand.grad());
-      }
-    }
-    return results;
+    return Differentiate({encode, narrow, paired, wide, Wired(20)});
+  }
+
+  // A CPU that has bfloat16 has other kernels for it. A GPU has not.
+  Results RunHalfChain() {
+    if (backend_.device->is_gpu()) return {};
+    backend_.arithmetic = Arithmetic::kHalf;
+    return Differentiate({Wired(70)});
   }
 
   Results RunComposite() {
@@ -151,6 +141,28 @@ class Trial {
   // More than a warp or a tile, and a multiple of neither.
   static constexpr int64_t kPoints = 139;
 
+  // The chains' values, losses and gradients.
+  Results Differentiate(const std::vector<Chain>& chains) {
+    Results results;
+    for (const Chain& chain : chains) {
+      const int inputs = chain.grid ? chain.grid->layout.dimensions : 2;
+      // On real hardware, only a large batch fills the blocks with warps and makes them loop.
+      const int64_t points = !chain.grid && backend_.memory().is_cuda() ? 40'001 : kPoints;
+      const at::Tensor input = Uniform({points, inputs}, 0, 1).set_requires_grad(!chain.grid);
+      const at::Tensor output = RunChain(chain, input, backend_);
+      const at::Tensor target = Uniform(output.sizes(), -1, 1);
+      results.insert(results.end(), {output, BackpropagateSquaredError(output, target, 0.5)});
+      if (!chain.grid) results.push_back(input.grad());
+      // This adds to the same gradients by the shortcut.
+      results.push_back(BackpropagateSquaredError(chain, input.detach(), target, 0.25, backend_));
+      const KernelChain operands(chain, inputs);
+      for (const at::Tensor& operand : operands.operands()) {
+        if (operand.defined()) results.push_back(operand.grad());
+      }
+    }
+    return results;
+  }
+
   at::Tensor Uniform(at::IntArrayRef shape, double low, double high) {
     return at::empty(shape).uniform_(low, high, generator_).to(backend_.memory());
   }
@@ -162,17 +174,16 @@ class Trial {
   }
 
   // Several readers of the coordinates and of a layer, a narrow source, gates, an addend and a diagonal.
-  Chain Wired() {
-    constexpr int kWidth = 20;
+  Chain Wired(int width) {
     Chain chain;
-    const int filter = chain.Add(Affine(2, kWidth, {Kind::kSine, 3}));
+    const int filter = chain.Add(Affine(2, width, {Kind::kSine, 3}));
     chain.Add(Affine(2, 4, {Kind::kSquare}), Wiring{Wiring::kInput});
-    const int envelope = chain.Add(Affine(4, kWidth, {Kind::kGaussian, 0, 0.5}));
+    const int envelope = chain.Add(Affine(4, width, {Kind::kGaussian, 0, 0.5}));
     const int wave =
-        chain.Add(Affine(2, kWidth, {Kind::kSine, 100}), Wiring{.source = Wiring::kInput, .gate = envelope});
-    const int product = chain.Add(Affine(kWidth, kWidth, {}), Wiring{.source = filter, .gate = wave});
-    chain.Add({Leaf({kWidth}, 1), Leaf({kWidth}, 0.3), {Kind::kSwish, 0, 2}}, Wiring{product, filter});
-    chain.Add(Affine(kWidth, 3, {}));
+        chain.Add(Affine(2, width, {Kind::kSine, 100}), Wiring{.source = Wiring::kInput, .gate = envelope});
+    const int product = chain.Add(Affine(width, width, {}), Wiring{.source = filter, .gate = wave});
+    chain.Add({Leaf({width}, 1), Leaf({width}, 0.3), {Kind::kSwish, 0, 2}}, Wiring{product, filter});
+    chain.Add(Affine(width, 3, {}));
     return chain;
   }
 
@@ -214,11 +225,12 @@ struct Check {
 
 // Replays come last, since they are made of the others.
 constexpr Check kChecks[] = {
-    {Operation::kChain, &Trial::RunChains, 1e-3, 2e-2},      {Operation::kComposite, &Trial::RunComposite, 1e-4, 1e-4},
-    {Operation::kSampling, &Trial::RunSampling, 1e-6, 1e-6}, {Operation::kThreshold, &Trial::RunThreshold, 0, 0},
-    {Operation::kAdam, &Trial::RunAdam, 1e-5, 1e-5},         {Operation::kReplay, &Trial::RunSteps, 1e-2, 5e-2},
+    {Operation::kChain, &Trial::RunHalfChain, 2e-2, 0},        {Operation::kChain, &Trial::RunChains, 1e-3, 2e-2},
+    {Operation::kComposite, &Trial::RunComposite, 1e-4, 1e-4}, {Operation::kSampling, &Trial::RunSampling, 1e-6, 1e-6},
+    {Operation::kThreshold, &Trial::RunThreshold, 0, 0},       {Operation::kAdam, &Trial::RunAdam, 1e-5, 1e-5},
+    {Operation::kReplay, &Trial::RunSteps, 1e-2, 5e-2},
 };
-static_assert(std::size(kChecks) == Device::kOperationNames.size());
+static_assert(std::size(kChecks) == Device::kOperationNames.size() + 1, "one for each, and a second for Chain");
 
 absl::Status Compare(const Check& check, const Device& device) {
   const auto run = [&](Form form) { return (Trial({form, &device, Device::Priority::kTraining}).*check.run)(); };
@@ -239,6 +251,7 @@ absl::Status Compare(const Check& check, const Device& device) {
 
 void CheckKernels(Device& device) {
   for (const Check& check : kChecks) {
+    if (!device.trusts(check.operation)) continue;
     const absl::Status status = Guarded(device, Device::Priority::kTraining, [&] { return Compare(check, device); });
     if (status.ok()) continue;
     ABSL_LOG(ERROR) << "the fused " << Device::kOperationNames[static_cast<int>(check.operation)]

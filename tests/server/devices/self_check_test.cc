@@ -19,7 +19,7 @@ using Operation = Device::Operation;
 using namespace kernels;  // NOLINT(google-build-using-namespace): every signature below is from there.
 
 // Faults that only some chains or optimisers meet.
-enum class Lapse : uint8_t { kNone, kAddend, kGate, kDiagonalGradient, kPeak };
+enum class Lapse : uint8_t { kNone, kAddend, kGate, kDiagonalGradient, kBfloat16, kPeak };
 
 // The CPU, with one operation slightly wrong.
 class FaultyDevice final : public Device, Kernels {
@@ -79,6 +79,7 @@ class FaultyDevice final : public Device, Kernels {
       if (lapse_ == Lapse::kGate && layer.wiring.addend == Wiring::kNone)
         std::swap(layer.wiring.addend, layer.wiring.gate);
       if (lapse_ == Lapse::kDiagonalGradient && layer.diagonal) layer.weight_gradient = nullptr;
+      if (lapse_ == Lapse::kBfloat16 && chain.bfloat16) layer.bias_gradient = nullptr;
     }
     return chain;
   }
@@ -107,8 +108,8 @@ TEST(SelfCheckTest, AWrongKernelAloneIsReplacedAndTheFitIsStillRight) {
   }
 }
 
-TEST(SelfCheckTest, FindsFaultsInWiringAndInAmsgrad) {
-  for (const Lapse lapse : {Lapse::kAddend, Lapse::kGate, Lapse::kDiagonalGradient, Lapse::kPeak}) {
+TEST(SelfCheckTest, FindsFaultsInWiringBfloat16AndAmsgrad) {
+  for (const Lapse lapse : {Lapse::kAddend, Lapse::kGate, Lapse::kDiagonalGradient, Lapse::kBfloat16, Lapse::kPeak}) {
     SCOPED_TRACE(static_cast<int>(lapse));
     FaultyDevice device(lapse);
     CheckKernels(device);
