@@ -1,5 +1,5 @@
 inr_library(serving
-  SOURCES field_model.cc model_file.cc packing.cc predictor.cc render_plan.cc renderer.cc
+  SOURCES differentiate.cc field_model.cc model_file.cc packing.cc predictor.cc render_plan.cc renderer.cc
   PUBLIC inr_kernels
   PRIVATE inr_networks absl::crc32c)
 target_compile_options(inr_serving PRIVATE -O3)

@@ -4,13 +4,18 @@
 
 #include "absl/status/statusor.h"
 
+#include "server/networks/field.h"
 #include "server/serving/model.h"
 #include "server/serving/model_file.h"
 #include "server/tensors/backend.h"
 
 namespace inr {
 
-// Builds the model that `file` describes, with copies of its tensors. The caller has entered the device.
-absl::StatusOr<std::shared_ptr<const Model>> BuildModel(const ModelFile& file, const Backend& backend);
+// Sets the description's levels of detail to the field's.
+void DescribeLevels(const Field& field, v1::Model& description);
+
+// Builds the model that `file` describes, with copies of its tensors and in the arithmetic that it names. The caller
+// has entered the device.
+absl::StatusOr<std::shared_ptr<const Model>> BuildModel(const ModelFile& file, Backend backend);
 
 }  // namespace inr

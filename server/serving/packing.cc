@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <functional>
+#include <iterator>
 #include <vector>
 
 #include "ATen/ops/empty.h"
@@ -145,19 +146,22 @@ absl::StatusOr<at::Tensor> UnpackOne(const Parameter& parameter, NamedTensors& p
 
 int64_t MaxPackedCount(const Parameters& parameters, const v1::TrainingOptions& options) {
   int64_t pruned = options.kept_entries();
-  int64_t scales = 0;
+  int64_t dense = 0;
+  int64_t others = 0;
   for (const Parameter& parameter : parameters) {
+    if (!parameter.stored) continue;
+    const int64_t count = SaturatingProduct(parameter.shape);
+    (IsGrid(parameter) ? dense : others) += count;
     if (!IsGrid(parameter)) continue;
-    pruned += CeilDiv(SaturatingProduct(parameter.shape), kMaskBits);
-    if (IsQuantized(parameter, options)) scales += parameter.shape.back();
+    pruned += CeilDiv(count, kMaskBits);
+    if (IsQuantized(parameter, options)) others += parameter.shape.back();
   }
-  const int64_t dense = parameters.count(Parameter::Group::kGrid);
-  return parameters.count(Parameter::Group::kNetwork) + scales +
-         (options.kept_entries() > 0 ? std::min(pruned, dense) : dense);
+  return others + (options.kept_entries() > 0 ? std::min(pruned, dense) : dense);
 }
 
 absl::StatusOr<NamedTensors> Pack(const Parameters& trained, const v1::TrainingOptions& options) {
-  std::vector<Parameter> parameters(trained.begin(), trained.end());
+  std::vector<Parameter> parameters;
+  std::ranges::copy_if(trained, std::back_inserter(parameters), &Parameter::stored);
   std::vector<kernels::WeightedArray> grids;
   for (Parameter& parameter : parameters) {
     parameter.value = parameter.value.detach().cpu();
@@ -181,6 +185,7 @@ absl::StatusOr<NamedTensors> Pack(const Parameters& trained, const v1::TrainingO
 
 absl::Status Unpack(NamedTensors packed, Parameters& parameters) {
   for (Parameter& parameter : parameters) {
+    if (!parameter.stored) continue;
     absl::StatusOr<at::Tensor> value = UnpackOne(parameter, packed);
     if (!value.ok()) return Annotate(value.status(), absl::StrCat("tensor ", parameter.name));
     parameter.value = *std::move(value);

@@ -17,7 +17,7 @@ int64_t MaxPackedCount(const Parameters& parameters, const v1::TrainingOptions& 
 // The result is on the host. OUT_OF_RANGE if a value is not finite.
 absl::StatusOr<NamedTensors> Pack(const Parameters& parameters, const v1::TrainingOptions& options);
 
-// Gives the declared `parameters` values of their own from `packed`, which may come from anyone.
+// Gives the stored `parameters` values of their own from `packed`, which may come from anyone. Leaves the others alone.
 absl::Status Unpack(NamedTensors packed, Parameters& parameters);
 
 }  // namespace inr

@@ -10,6 +10,7 @@
 
 #include "server/base/checked_size.h"
 #include "server/networks/domain.h"
+#include "server/serving/differentiate.h"
 #include "server/tensors/guarded.h"
 
 namespace inr {
@@ -18,14 +19,17 @@ namespace {
 constexpr float kLargest = std::numeric_limits<float>::max();
 // Otherwise the error of a good fit would leave opaque and clear areas speckled with 254 and 1.
 constexpr float kAlphaSnap = 1.5F / 255;
+// Per point, of a field that is not one Chain.
+constexpr int64_t kGuessedActivations = 2048;
 
 }  // namespace
 
-Predictor::Predictor(const Field& field, const v1::Domain& domain, const Backend& backend)
-    : field_(field), backend_(backend), dimensions_(domain.size_size()), channels_(domain.channels()) {
+Predictor::Predictor(const Field& field, const v1::Domain& domain, const Backend& backend, std::optional<int> level)
+    : field_(field), backend_(backend), level_(level), dimensions_(domain.size_size()), channels_(domain.channels()) {
   const at::NoGradGuard no_gradients;
-  if (!backend.device->is_gpu() && backend.fuses(Device::Operation::kChain)) {
-    if (const std::optional<Chain> chain = field.AsChain(std::nullopt, backend)) chain_.emplace(*chain, dimensions_);
+  chain_ = field.AsChain(level, backend);
+  if (chain_ && !backend.device->is_gpu() && backend.fuses(Device::Operation::kChain)) {
+    kernel_.emplace(*chain_, dimensions_, backend.arithmetic);
   }
   const ValueScale scale(domain);
   const bool is_float = domain.element_type() == v1::ELEMENT_TYPE_FLOAT32;
@@ -37,23 +41,66 @@ Predictor::Predictor(const Field& field, const v1::Domain& domain, const Backend
                .highest = is_float ? kLargest : 1};
 }
 
-void Predictor::ForEachPiece(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> piece) const {
+int64_t Predictor::chain_bytes() const {
+  if (!chain_) return 0;
+  int64_t bytes = 0;
+  for (const Layer& layer : chain_->layers) bytes += layer.weight.nbytes();
+  if (chain_->grid) {
+    for (const at::Tensor& table : chain_->grid->tables) bytes += table.nbytes();
+  }
+  return bytes;
+}
+
+void Predictor::ForEachPiece(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> piece,
+                             Derivative derivative) const {
   const bool is_gpu = backend_.device->is_gpu();
-  const int64_t size = is_gpu ? 1 << 18 : chain_ ? kernels::PointsPerTask(chain_->get()) : 1024;
+  int64_t size = is_gpu ? 1 << 18 : kernel_ ? kernels::PointsPerTask(kernel_->get()) : 1024;
+  if (derivative != v1::QueryRequest::DERIVATIVE_UNSPECIFIED) {
+    // Autograd keeps every activation, several times over.
+    int64_t activations = chain_ ? 1 : kGuessedActivations;
+    if (chain_) {
+      for (const Layer& layer : chain_->layers) activations += layer.weight.size(0);
+    }
+    size = is_gpu ? std::clamp<int64_t>((1 << 24) / activations, 1, 1 << 16)
+                  : std::clamp<int64_t>((1 << 18) / activations, 16, 2048);
+  }
   const auto run = [&](int64_t index) { piece(index * size, std::min(size, count - index * size)); };
   if (!is_gpu) return compute().ParallelFor(CeilDiv(count, size), run);
   // Only this thread has entered the device.
   for (int64_t index = 0; index * size < count; ++index) run(index);
 }
 
+at::Tensor Predictor::Upload(const float* points, int64_t count) const {
+  UseLibTorchOnThisThread();
+  return at::from_blob(const_cast<float*>(points), {count, dimensions_}).to(backend_.memory());
+}
+
+at::Tensor Predictor::Evaluate(const at::Tensor& position, const Backend& backend) const {
+  if (chain_) return RunChain(*chain_, position, backend);
+  return field_.Evaluate({.position = position, .level = level_}, backend).at(Field::kValues);
+}
+
+void Predictor::Differentiate(Derivative derivative, const float* points, int64_t count, float* values) const {
+  const at::AutoGradMode gradients(true);
+  const at::Tensor position = Upload(points, count).requires_grad_();
+  at::Tensor value = Evaluate(position, {Form::kPlain, backend_.device, backend_.priority, Arithmetic::kSingle});
+  // The signal's units are applied last, and in doubles, so that no size of theirs overflows a pass.
+  double gain = to_units_.gain;
+  if (knee_ > 0) {
+    value = value.mul(gain).add(to_units_.bias).sinh();
+    gain = knee_;
+  }
+  const at::Tensor result =
+      derivative == v1::QueryRequest::GRADIENT ? Gradient(value, position) : Laplacian(value, position);
+  at::from_blob(values, result.sizes()).copy_(result.to(at::kDouble).mul_(gain).clamp_(-kLargest, kLargest));
+}
+
 void Predictor::Predict(const float* points, int64_t count, float* values) const {
-  if (chain_) {
-    kernels::ChainForwardHere(chain_->get(), points, count, values);
+  if (kernel_) {
+    kernels::ChainForwardHere(kernel_->get(), points, count, values);
   } else {
-    UseLibTorchOnThisThread();
     const at::NoGradGuard no_gradients;
-    const at::Tensor position = at::from_blob(const_cast<float*>(points), {count, dimensions_}).to(backend_.memory());
-    at::from_blob(values, {count, channels_}).copy_(field_.Evaluate({position}, backend_).at(Field::kValues));
+    at::from_blob(values, {count, channels_}).copy_(Evaluate(Upload(points, count), backend_));
   }
   kernels::Rescale(to_units_, values, count * channels_, values);
   if (knee_ > 0) {

@@ -53,6 +53,7 @@ absl::StatusOr<RenderPlan> PlanRender(const v1::View& view, const v1::Domain& do
     return Invalid("region has ", view.region_size(), " ranges, but the model has ", domain.size_size(), " axes");
   }
   RenderPlan plan{.channels = domain.channels()};
+  if (view.has_level()) plan.level = view.level();
   INR_ASSIGN_OR_RETURN(plan.x, PlanAxis(view, domain, 0));
   INR_ASSIGN_OR_RETURN(plan.y, PlanAxis(view, domain, 1));
   // An axis that shrinks is evaluated at every input sample.
@@ -69,6 +70,15 @@ absl::StatusOr<RenderPlan> PlanRender(const v1::View& view, const v1::Domain& do
   // The filter reaches three output rows past each end of a band, and those are evaluated for both bands.
   if (plan.y.shrinks()) plan.band_rows = std::max(plan.band_rows, std::min<int64_t>(48, 4 * kBandBytes / row_bytes));
   return plan;
+}
+
+absl::Status CheckLevel(const v1::Model& description, std::optional<int> level) {
+  if (!level || (*level >= 0 && *level < description.levels_size())) return absl::OkStatus();
+  if (description.levels().empty()) {
+    return Invalid("level is ", *level, ", but this model has no levels of detail: only bacon and banf have them");
+  }
+  return Invalid("level is ", *level, ", but this model's levels are 0 (the coarsest) to ",
+                 description.levels_size() - 1);
 }
 
 }  // namespace inr

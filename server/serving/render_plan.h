@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "inr/v1/array.pb.h"
+#include "inr/v1/model.pb.h"
 #include "inr/v1/query.pb.h"
 
 namespace inr {
@@ -26,13 +28,18 @@ struct RenderPlan {
   int channels;
   // How many rows to ask Model::Render for at a time: enough to be efficient, and a few megabytes at most.
   int64_t band_rows;
+  // Of detail. Unset: the finest.
+  std::optional<int> level;
 
   int64_t row_values() const { return x.size * channels; }
   // Height, width and channels; without the last for one channel.
   std::vector<int64_t> shape() const;
 };
 
-// INVALID_ARGUMENT names the field of `view` that is wrong. The format is not looked at.
+// INVALID_ARGUMENT names the field of `view` that is wrong. The format and the level are not checked.
 absl::StatusOr<RenderPlan> PlanRender(const v1::View& view, const v1::Domain& domain);
+
+// INVALID_ARGUMENT unless `level` is unset or one of the model's levels of detail.
+absl::Status CheckLevel(const v1::Model& description, std::optional<int> level);
 
 }  // namespace inr

@@ -1,1 +1,1 @@
-inr_library(tasks SOURCES image.cc pixel_source.cc task.cc PUBLIC inr_networks inr_serving)
+inr_library(tasks SOURCES image.cc pixel_source.cc task.cc PUBLIC inr_evaluation inr_networks)

@@ -6,7 +6,8 @@
 
 namespace inr {
 
-// Fits a picture's pixels as samples of the field at their centres, by mean squared error.
-std::unique_ptr<SignalTask> MakeImageTask(Signal signal, const Backend& backend);
+// Fits a picture's pixels as samples of the field at their centres, by mean squared error. Throws
+// std::invalid_argument if the hold-out leaves no pixel.
+std::unique_ptr<SignalTask> MakeImageTask(Signal signal, const Backend& backend, const TaskOptions& options = {});
 
 }  // namespace inr

@@ -1,15 +1,11 @@
 #include "server/tasks/task.h"
 
-#include <algorithm>
-#include <cmath>
-
+#include "server/evaluation/measures.h"
 #include "server/tasks/image.h"
 
 namespace inr {
 
-double Task::Psnr(double mean_squared_error, double peak) {
-  return -10 * std::log10(std::max(mean_squared_error / (peak * peak), 1e-20));
-}
+double Task::Psnr(double mean_squared_error, double peak) { return inr::Psnr(mean_squared_error, peak); }
 
 std::span<const TaskKind> TaskKinds() {
   static constexpr TaskKind kKinds[] = {

@@ -6,10 +6,10 @@
 #include <string_view>
 
 #include "ATen/core/Tensor.h"
-#include "absl/status/statusor.h"
-#include "inr/v1/model.pb.h"
+#include "inr/v1/training.pb.h"
 
 #include "server/base/signal.h"
+#include "server/evaluation/scorer.h"
 #include "server/networks/field.h"
 #include "server/serving/model.h"
 #include "server/tensors/uploaded.h"
@@ -49,12 +49,30 @@ class Task {
 // A task that fits a user's signal, and can score a finished model against it.
 class SignalTask : public Task {
  public:
-  virtual absl::StatusOr<v1::Score> Score(const Model& model) const = 0;
+  // Of the model. Like Observed() and the loss, it owes nothing to held-out samples.
+  virtual const v1::Domain& domain() const = 0;
+  // As FieldStart::observed returns it.
+  virtual at::Tensor Observed() const = 0;
+
+  // The probe is a fixed few of the held-out samples. It is empty if there are none.
+  virtual int64_t probe_size() const = 0;
+  virtual double ProbePsnr(const Field& field, const Backend& backend) const = 0;
+
+  // For the training and the held-out samples. The task and `model` must outlive it.
+  virtual Scorer ScorerOf(const Model& model) const = 0;
+};
+
+struct TaskOptions {
+  double hold_out = 0;  // The share of the samples, which `seed` picks.
+  uint64_t seed = 0;
+  v1::TrainingOptions::Sampling sampling = v1::TrainingOptions::CENTRES;
+  // The domain of the model whose weights the fit starts from, or null. It is not kept.
+  const v1::Domain* start = nullptr;
 };
 
 struct TaskKind {
   std::string_view name;
-  std::unique_ptr<SignalTask> (*make)(Signal signal, const Backend& backend);
+  std::unique_ptr<SignalTask> (*make)(Signal signal, const Backend& backend, const TaskOptions& options);
 };
 
 // Every task. The first is the default.

@@ -28,11 +28,13 @@ void Parameters::Initialize(uint64_t seed, c10::Device memory) {
     if (parameter.initialize) parameter.initialize(parameter.value, generator);
   }
   MoveTo(memory);
-  for (Parameter& parameter : parameters_) parameter.value.set_requires_grad(true);
+  for (Parameter& parameter : parameters_) parameter.value.set_requires_grad(parameter.trained);
 }
 
 void Parameters::MoveTo(c10::Device memory) {
-  for (Parameter& parameter : parameters_) parameter.value = parameter.value.to(memory);
+  for (Parameter& parameter : parameters_) {
+    if (parameter.value.defined()) parameter.value = parameter.value.to(memory);
+  }
   for (at::Tensor& constant : constants_) constant = constant.to(memory);
 }
 
@@ -42,6 +44,14 @@ int64_t Parameters::count(Parameter::Group group) const {
   int64_t sum = 0;
   for (const Parameter& parameter : parameters_) {
     if (parameter.group == group) sum += SaturatingProduct(parameter.shape);
+  }
+  return sum;
+}
+
+int64_t Parameters::count(bool Parameter::* flag) const {
+  int64_t sum = 0;
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.*flag) sum += SaturatingProduct(parameter.shape);
   }
   return sum;
 }

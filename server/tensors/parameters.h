@@ -62,7 +62,7 @@ class Parameters {
   // The reference lasts as long as this object.
   Parameter& Declare(Parameter parameter);
 
-  // Gives every parameter a float32 value that depends on `seed` alone, and that requires a gradient.
+  // Gives every parameter a float32 value that depends on `seed` alone. The trained ones require a gradient.
   void Initialize(uint64_t seed, c10::Device memory = c10::kCPU);
 
   // Keeps a tensor that is neither trained nor stored on the same device as the parameters.
@@ -71,6 +71,8 @@ class Parameters {
 
   int64_t count() const;
   int64_t count(Parameter::Group group) const;
+  // Of those that are &Parameter::trained, or &Parameter::stored.
+  int64_t count(bool Parameter::* flag) const;
 
   auto begin() { return parameters_.begin(); }
   auto end() { return parameters_.end(); }

@@ -24,7 +24,7 @@ struct FitInputs {
   Signal signal;
   // A truth with the same axes and channels, which only the finished model is scored against.
   std::optional<Signal> reference;
-  // The file of the model that PlanContinuedFit was given, or empty.
+  // The file of the model that PlanContinuedFit was given, or empty. A resumed fit needs it too.
   std::string_view start_model;
   // A safetensors file of pretrained weights from anyone, or empty.
   std::string_view pretrained;
@@ -35,7 +35,7 @@ struct FitInputs {
 // resumed.
 class Fit {
  public:
-  // `options` come from PlanFit. `checkpoint` is empty, or what WriteCheckpoint wrote for the same signal and options
+  // `options` come from PlanFit. `checkpoint` is empty, or what WriteCheckpoint wrote for the same inputs and options
   // (DATA_LOSS otherwise); it is not kept. `device` must outlive the fit.
   static absl::StatusOr<std::unique_ptr<Fit>> Create(const v1::FitOptions& options, FitInputs inputs,
                                                      std::string_view checkpoint, const Device& device);
@@ -52,7 +52,8 @@ class Fit {
   // Writes the latest weights as a model file, without scoring them.
   virtual absl::Status WritePreview(ByteSink sink) const = 0;
   // Once done: scores the weights as they are stored, and writes the model file. Returns the file's description of
-  // the model, which has no name, size, labels or times. Only progress() and samples() may be called afterwards.
+  // the model, which has no name, size, labels or dates, with the curve's times added. Only progress() and samples()
+  // may be called afterwards.
   virtual absl::StatusOr<v1::Model> Finish(ByteSink sink) = 0;
 };
 

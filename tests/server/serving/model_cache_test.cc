@@ -16,7 +16,9 @@ class SizedModel final : public Model {
 
   const v1::Model& description() const override { return v1::Model::default_instance(); }
   int64_t memory_bytes() const override { return bytes_; }
-  absl::Status Query(std::span<const float>, std::span<float>) const override { return absl::OkStatus(); }
+  absl::Status Answer(std::span<const float>, std::span<float>, const Question&) const override {
+    return absl::OkStatus();
+  }
   absl::Status Render(const RenderPlan&, int64_t, std::span<float>) const override { return absl::OkStatus(); }
 
  private:

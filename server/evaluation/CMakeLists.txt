@@ -1,0 +1,5 @@
+inr_library(evaluation
+  SOURCES evaluate.cc figures.cc gradient_psnr.cc hold_out.cc scorer.cc spectrum.cc ssim.cc
+  PUBLIC inr_serving
+  PRIVATE inr_tensors)
+target_compile_options(inr_evaluation PRIVATE -O3)
