@@ -8,10 +8,12 @@
 #include "ATen/ops/from_blob.h"
 #include "ATen/ops/grid_sampler_2d.h"
 
+#include "server/base/checked_size.h"
 #include "server/evaluation/measures.h"
 #include "server/kernels/math/scalar.h"
 #include "server/networks/domain.h"
 #include "server/tensors/formulas.h"
+#include "server/tensors/guarded.h"
 
 namespace inr {
 namespace {
@@ -107,12 +109,26 @@ ContinuousSource::ContinuousSource(const Signal& signal, c10::Device memory)
 
 void ContinuousSource::Sample(const Step& step, int64_t first, const at::Tensor& position,
                               const at::Tensor& target) const {
+  if (step.backend.device->is_gpu()) return SamplePiece(step, first, position, target);
+  constexpr int64_t kPiece = 4096;
+  step.backend.compute().ParallelFor(CeilDiv(position.size(0), kPiece), [&](int64_t piece) {
+    UseLibTorchOnThisThread();
+    const int64_t at = piece * kPiece;
+    SamplePiece(step, first + at, position.slice(0, at, at + kPiece), target.slice(0, at, at + kPiece));
+  });
+}
+
+void ContinuousSource::SamplePiece(const Step& step, int64_t first, const at::Tensor& position,
+                                   const at::Tensor& target) const {
   constexpr int kBilinear = 0;
   constexpr int kBorder = 1;
   const at::TensorOptions integers = position.options().dtype(at::kLong);
   const uint32_t seed = kernels::scalar::Scramble(static_cast<uint32_t>(step.seed ^ (step.seed >> 32)));
   // Read on the device, so that a recorded step draws afresh.
-  const at::Tensor index = at::from_blob(const_cast<int64_t*>(step.index.on_device()), {1}, integers);
+  const at::Tensor index = at::for_blob(const_cast<int64_t*>(step.index.on_device()), {1})
+                               .options(integers)
+                               .target_device(position.device())
+                               .make_tensor();
   const at::Tensor key = formulas::Scramble(formulas::AddLow(index, seed));
   const at::Tensor counters = at::arange(2 * first, 2 * first + position.numel(), integers);
   const at::Tensor bits = formulas::Scramble(counters.add_(key) & formulas::kLow32Bits);

@@ -42,6 +42,8 @@ class ContinuousSource final : public SampleSource {
   void Sample(const Step& step, int64_t first, const at::Tensor& position, const at::Tensor& target) const override;
 
  private:
+  void SamplePiece(const Step& step, int64_t first, const at::Tensor& position, const at::Tensor& target) const;
+
   at::Tensor picture_;  // 1 x channels x height x width.
 };
 

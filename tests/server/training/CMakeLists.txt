@@ -1,1 +1,2 @@
 inr_test(training SOURCES extension_test.cc fit_test.cc plan_test.cc LIBRARIES inr_training inr_render inr_tasks)
+inr_test(scores SOURCES scores_test.cc LIBRARIES inr_training inr_tasks)
