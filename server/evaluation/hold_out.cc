@@ -7,6 +7,7 @@
 #include <span>
 #include <stdexcept>
 #include <type_traits>
+#include <utility>
 
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
@@ -41,7 +42,7 @@ HoldOut::HoldOut(int64_t pixels, double share, uint64_t seed) {
   held_.resize(pixels);
   for (int64_t pixel = 0, wanted = count_; wanted > 0; ++pixel) {
     const uint64_t draw = absl::Uint128High64(absl::uint128(random()) * (pixels - pixel));
-    if (static_cast<int64_t>(draw) >= wanted) continue;
+    if (std::cmp_greater_equal(draw, wanted)) continue;
     held_[pixel] = true;
     --wanted;
   }
@@ -66,12 +67,13 @@ Array HoldOut::Fill(const Array& picture) const {
       if (!contains(pixel)) continue;
       std::array<double, limits::kChannels> sum = {};
       int seen = 0;
-      for (int64_t distance = 1; seen == 0; ++distance) {
+      for (int64_t distance = 1;; ++distance) {
         ForEachAtDistance(pixel % width, pixel / width, distance, width, height, [&](int64_t other) {
           if (held_[other]) return;
           ++seen;
           for (int c = 0; c < channels; ++c) sum[c] += values[other * channels + c];
         });
+        if (seen > 0) break;
       }
       for (int c = 0; c < channels; ++c) {
         values[pixel * channels + c] = static_cast<T>(sum[c] / seen + (std::is_integral_v<T> ? 0.5 : 0));

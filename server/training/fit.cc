@@ -161,7 +161,7 @@ class FieldFit final : public Fit {
 
   absl::Status Nominate(ModelFile file) {
     INR_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, BuildModel(file, backend_));
-    candidate_.emplace(std::move(file), model, task_->ScorerOf(*model));
+    candidate_ = std::make_unique<Candidate>(std::move(file), model, task_->ScorerOf(*model));
     return absl::OkStatus();
   }
 
@@ -196,7 +196,7 @@ class FieldFit final : public Fit {
     const int64_t step = progress_.step();
     if (!done_ && !LearningCurve::MarksAt(step).contains(step)) return;
     // A power of two, like the curve's own intervals, so that thinning keeps the probed points.
-    const uint64_t steps_per_probe =
+    const auto steps_per_probe =
         std::bit_ceil<uint64_t>(kSamplesPerProbeSample * task_->probe_size() / options_.batch_size());
     std::optional<double> held_out_psnr;
     if (task_->probe_size() > 0 && (done_ || step % steps_per_probe == 0)) {
@@ -215,7 +215,7 @@ class FieldFit final : public Fit {
   std::unique_ptr<Trainer> trainer_;
   LearningCurve curve_;
   // Kept from the check that ended the fit, with its render.
-  std::optional<Candidate> candidate_;
+  std::unique_ptr<Candidate> candidate_;
   v1::Progress progress_;
   int64_t resumed_step_ = 0;
   bool done_ = false;

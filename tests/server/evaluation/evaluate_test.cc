@@ -136,7 +136,8 @@ TEST(EvaluateTest, MeasuresTheEnergyOutsideTheBand) {
   const auto outside = [&](int side, const std::vector<double>& bands, std::optional<int> level, int reference_side) {
     const PaintedModel model(Paint(side, side, 1).domain, painter, bands);
     return Must(Compare(model, Paint(reference_side, reference_side, 1), {.level = level, .with_figures = true}))
-        .figures->energy_outside_band;
+        .figures.value_or(Figures())
+        .energy_outside_band;
   };
   EXPECT_NEAR(outside(64, {}, {}, 64), 0.2, 1e-6);
   EXPECT_NEAR(outside(64, {}, {}, 16), 0.2, 1e-6);
@@ -150,7 +151,7 @@ TEST(EvaluateTest, MeasuresTheEnergyOutsideTheBand) {
 TEST(EvaluateTest, FiguresAreSmallAndShowWhereTheErrorIs) {
   const Signal truth = Paint(1030, 21, 3, [](double, double, int c) { return 0.2 * c; }, kBytes);
   const PaintedModel model(truth.domain, [](double x, double, int c) { return 0.2 * c + (x < 0.5 ? 0 : 0.4); });
-  const Figures figures = *Must(Compare(model, truth, {.with_figures = true})).figures;
+  const Figures figures = Must(Compare(model, truth, {.with_figures = true})).figures.value_or(Figures());
   EXPECT_THAT(figures.reference.shape(), ElementsAre(7, 344, 3));
   EXPECT_THAT(figures.reference.values<uint8_t>().last(3), ElementsAre(0, 51, 102));
   EXPECT_THAT(figures.reconstruction.values<uint8_t>().last(3), ElementsAre(102, 153, 204));
