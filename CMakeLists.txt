@@ -14,7 +14,8 @@ enable_testing()
 
 # Each folder is one library. Its tests are in the folder of the same name under tests/.
 set(engine_folders server/base server/kernels server/tensors server/encodings server/extractors server/networks
-                   server/render server/tasks server/serving server/evaluation server/training server/devices)
+                   server/render server/tasks server/serving server/evaluation server/recipes
+                   server/training server/devices)
 set(folders ${engine_folders})
 if(NOT INR_ENGINE_ONLY)
   list(APPEND folders server/formats server/storage server/queue server/metrics server/worker server/http server/api

@@ -10,6 +10,8 @@ inline constexpr int64_t kPicturePixels = int64_t{1} << 27;
 inline constexpr int64_t kPictureSide = int64_t{1} << 16;
 inline constexpr int kChannels = 4;
 inline constexpr int64_t kTrainedParameters = int64_t{1} << 29;
+// Of one of BANF's lattices, which every step evaluates.
+inline constexpr int64_t kLatticePoints = int64_t{1} << 24;
 inline constexpr int64_t kBatchSize = int64_t{1} << 24;
 // Samples per step times the network's parameters.
 inline constexpr int64_t kStepProducts = int64_t{1} << 38;

@@ -1,1 +1,1 @@
-inr_library(encodings SOURCES encoding.cc grid.cc PUBLIC inr_tensors)
+inr_library(encodings SOURCES encoding.cc grid.cc sinusoids.cc PUBLIC inr_tensors)

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "ATen/core/Tensor.h"
@@ -32,15 +33,26 @@ struct GridTables {
 // The plain form of Encode, from N x d positions to N x outputs. The fused form is a Chain with no layers.
 at::Tensor EncodePlain(const GridTables& grid, const at::Tensor& positions);
 
-// Turns positions into a network's input. This base class passes them on unchanged.
+// The features sin(frequencies x + phases) + linear x, of the network's coordinates x.
+struct Sinusoids {
+  at::Tensor frequencies;  // outputs x d, in radians.
+  at::Tensor phases;
+  at::Tensor linear;  // outputs x d, or undefined.
+};
+
+// Turns positions into a network's input.
 class Encoding {
  public:
   explicit Encoding(int outputs) : outputs_(outputs) {}
   virtual ~Encoding() = default;
 
   int outputs() const { return outputs_; }
-  // What a Chain puts before its layers.
+  // What a Chain puts before the network: one of these, or neither.
   virtual std::optional<GridTables> tables() const { return std::nullopt; }
+  virtual std::optional<Sinusoids> sinusoids() const { return std::nullopt; }
+  virtual bool is_identity() const { return false; }
+  // As Field::kinks.
+  virtual std::string kinks() const { return {}; }
   // For learned features, each one's index within its vertex. Features with equal indices describe the same thing at
   // different scales, which a network may use to start well. Empty if the features are not learned.
   virtual std::vector<int> feature_roles() const { return {}; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 #include <utility>
 
 #include "ATen/ops/cat.h"
@@ -88,6 +89,12 @@ class GridEncoding final : public Encoding {
     return grid;
   }
 
+  std::string kinks() const override {
+    return layout_.interpolation == kernels::Interpolation::kLinear
+               ? "its grids are piecewise linear; fit it with interpolation=b-spline"
+               : "";
+  }
+
   std::vector<int> feature_roles() const override {
     std::vector<int> roles;
     for (const kernels::GridLevel& level : layout_.levels) {
@@ -103,21 +110,30 @@ class GridEncoding final : public Encoding {
 
 }  // namespace
 
-kernels::Grid GridLayout(const v1::GridOptions& options, const FieldShape& shape) {
+kernels::GridLevel DenseLevel(std::span<const int64_t> resolution, int features, kernels::Interpolation interpolation) {
+  kernels::GridLevel level{.features = features};
+  std::ranges::copy(resolution, level.resolution.begin());
+  level.row_length = std::max(level.resolution[0], kernels::Taps(interpolation));
+  level.entries = level.row_length;
+  for (size_t axis = 1; axis < resolution.size(); ++axis) {
+    level.key_steps[axis] = static_cast<uint32_t>(level.entries);
+    level.entries = SaturatingProduct({level.entries, resolution[axis]});
+  }
+  return level;
+}
+
+kernels::Grid GridLayout(const v1::GridOptions& options, const FieldShape& shape, std::span<const int32_t> sides) {
+  if (shape.dimensions() > kernels::kMaxGridDimensions) throw std::invalid_argument("a grid takes at most four axes");
   kernels::Grid grid{.dimensions = shape.dimensions(), .interpolation = InterpolationOf(options)};
   double longest = options.finest_resolution();
   for (int index = 0; index < options.levels(); ++index, longest /= options.growth()) {
-    kernels::GridLevel level{.features = index == 0 ? options.finest_features() : options.features()};
-    for (int axis = 0; axis < grid.dimensions; ++axis) {
-      const double share = static_cast<double>(shape.size[axis]) / shape.longest_side();
-      level.resolution[axis] = std::max(1, static_cast<int>(std::lround(longest * share)));
+    std::vector<int64_t> resolution;
+    for (const int64_t size : shape.size) {
+      const double share = static_cast<double>(size) / shape.longest_side();
+      resolution.push_back(std::max<int64_t>(1, std::llround((sides.empty() ? longest : sides[index]) * share)));
     }
-    level.row_length = std::max(level.resolution[0], kernels::Taps(grid.interpolation));
-    level.entries = level.row_length;
-    for (int axis = 1; axis < grid.dimensions; ++axis) {
-      level.key_steps[axis] = static_cast<uint32_t>(level.entries);
-      level.entries = SaturatingProduct({level.entries, level.resolution[axis]});
-    }
+    kernels::GridLevel level =
+        DenseLevel(resolution, index == 0 ? options.finest_features() : options.features(), grid.interpolation);
     const int64_t table_size = std::max<int64_t>(options.table_size(), 2 * level.row_length);
     level.hashed = options.table_size() > 0 && level.entries > table_size;
     if (level.hashed) {
@@ -129,9 +145,8 @@ kernels::Grid GridLayout(const v1::GridOptions& options, const FieldShape& shape
   return grid;
 }
 
-std::unique_ptr<Encoding> MakeGridEncoding(const v1::GridOptions& options, const FieldShape& shape,
-                                           Parameters& parameters) {
-  return std::make_unique<GridEncoding>(GridLayout(options, shape), parameters);
+std::unique_ptr<Encoding> MakeGridEncoding(kernels::Grid layout, Parameters& parameters) {
+  return std::make_unique<GridEncoding>(std::move(layout), parameters);
 }
 
 at::Tensor EncodePlain(const GridTables& grid, const at::Tensor& positions) {

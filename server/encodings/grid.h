@@ -4,15 +4,19 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "server/encodings/encoding.h"
 
 namespace inr {
 
-// Level 0 is the finest. The levels have no tables.
-kernels::Grid GridLayout(const v1::GridOptions& options, const FieldShape& shape);
+// A level that is not hashed, with no table.
+kernels::GridLevel DenseLevel(std::span<const int64_t> resolution, int features, kernels::Interpolation interpolation);
 
-std::unique_ptr<Encoding> MakeGridEncoding(const v1::GridOptions& options, const FieldShape& shape,
-                                           Parameters& parameters);
+// Level 0 is the finest. The levels have no tables. `sides`, unless empty, replaces each one's vertices along the
+// longest axis. Throws std::invalid_argument if the shape has too many axes.
+kernels::Grid GridLayout(const v1::GridOptions& options, const FieldShape& shape, std::span<const int32_t> sides = {});
+
+std::unique_ptr<Encoding> MakeGridEncoding(kernels::Grid layout, Parameters& parameters);
 
 }  // namespace inr

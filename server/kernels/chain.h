@@ -45,6 +45,8 @@ struct Chain {
   std::vector<Layer> layers;
   // Whether a CPU that has bfloat16 multiplies the wide layers in it. A GPU always multiplies in 16 bits.
   bool bfloat16 = false;
+  // How many of the first outputs are trained by a squared error, but left out of the loss that it reports.
+  int unreported = 0;
 
   int outputs() const { return layers.empty() ? encoded() : layers.back().outputs; }
   // The width of the input after the grid.

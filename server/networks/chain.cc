@@ -142,36 +142,54 @@ at::Tensor RunChain(const Chain& chain, const at::Tensor& input, const Backend& 
 
 at::Tensor BackpropagateSquaredError(const at::Tensor& values, const at::Tensor& target, double weight) {
   const at::Tensor loss = (values - target).square().sum() * weight;
-  loss.backward();
+  loss.backward({}, /*retain_graph=*/true);
   return loss.detach();
+}
+
+void SquaredError::Add(const at::Tensor& input, const at::Tensor& target, double weight) {
+  estimates_ = chain_.outputs() / target.size(1);
+  TORCH_CHECK(target.size(0) == input.size(0) && estimates_ * target.size(1) == chain_.outputs(),
+              "the target has the wrong shape");
+  const at::Tensor targets = estimates_ == 1 ? target.contiguous() : target.repeat({1, estimates_});
+  const int64_t unreported = chain_.outputs() - target.size(1);
+  if (!loss_.defined()) {
+    loss_ = input.new_zeros({});
+    kernel_ = Fuse(chain_, input, backend_);
+    // The kernel adds straight to a parameter's gradient. That of a computed tensor goes on through autograd.
+    for (const at::Tensor& operand : kernel_ ? kernel_->operands() : std::vector<at::Tensor>()) {
+      gradients_.push_back(!NeedsGradient(operand) ? at::Tensor()
+                           : operand.is_leaf()     ? GradientOf(operand)
+                                                   : input.new_zeros(operand.sizes()));
+    }
+  }
+  if (!kernel_) {
+    const at::Tensor values = RunPlain(chain_, input);
+    BackpropagateSquaredError(values, targets, weight / estimates_);
+    loss_.add_((values.detach().slice(1, unreported) - target).square().sum(), weight / estimates_);
+    return;
+  }
+  kernels::Chain chain = kernel_->WithGradients(gradients_);
+  chain.unreported = unreported;
+  backend_.kernels().ChainSquaredError(chain, Pointer(input.contiguous()), input.size(0), Pointer(targets),
+                                       weight / estimates_, Pointer(loss_));
+}
+
+at::Tensor SquaredError::Finish() {
+  std::vector<at::Tensor> computed, gradients;
+  for (size_t i = 0; kernel_ && i < gradients_.size(); ++i) {
+    if (!gradients_[i].defined() || kernel_->operands()[i].is_leaf()) continue;
+    computed.push_back(kernel_->operands()[i]);
+    gradients.push_back(std::move(gradients_[i]));
+  }
+  if (!computed.empty()) torch::autograd::backward(computed, gradients, /*retain_graph=*/true);
+  return estimates_ == 1 ? loss_ : loss_ * estimates_;
 }
 
 at::Tensor BackpropagateSquaredError(const Chain& chain, const at::Tensor& input, const at::Tensor& target,
                                      double weight, const Backend& backend) {
-  const std::optional<KernelChain> fused = Fuse(chain, input, backend);
-  if (!fused) return BackpropagateSquaredError(RunPlain(chain, input), target, weight);
-  const KernelChain& kernel = *fused;
-  TORCH_CHECK(target.sizes().equals({input.size(0), kernel.get().outputs()}), "the target has the wrong shape");
-
-  // The kernel adds straight to a parameter's gradient. That of a computed tensor goes on through autograd.
-  const std::vector<at::Tensor>& operands = kernel.operands();
-  std::vector<at::Tensor> gradients(operands.size());
-  for (size_t i = 0; i < operands.size(); ++i) {
-    if (!NeedsGradient(operands[i])) continue;
-    gradients[i] = operands[i].is_leaf() ? GradientOf(operands[i]) : input.new_zeros(operands[i].sizes());
-  }
-  at::Tensor loss = input.new_zeros({});
-  backend.kernels().ChainSquaredError(kernel.WithGradients(gradients), Pointer(input.contiguous()), input.size(0),
-                                      Pointer(target.contiguous()), weight, Pointer(loss));
-  std::vector<at::Tensor> computed, computed_gradients;
-  for (size_t i = 0; i < operands.size(); ++i) {
-    if (!NeedsGradient(operands[i]) || operands[i].is_leaf()) continue;
-    computed.push_back(operands[i]);
-    computed_gradients.push_back(gradients[i]);
-  }
-  // The graph is kept for a penalty that shares it, or for the batch's next chunk.
-  if (!computed.empty()) torch::autograd::backward(computed, computed_gradients, /*retain_graph=*/true);
-  return loss;
+  SquaredError error(chain, backend);
+  error.Add(input, target, weight);
+  return error.Finish();
 }
 
 }  // namespace inr

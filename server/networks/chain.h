@@ -44,14 +44,6 @@ struct Chain {
 // From N x inputs to N x outputs, under autograd. The fused form gives no gradient for the positions that enter a grid.
 at::Tensor RunChain(const Chain& chain, const at::Tensor& input, const Backend& backend);
 
-// Backpropagates `weight` * sum((chain(input) - target)^2), and returns that loss. The fused form is the shortcut: one
-// pass that keeps no activations.
-at::Tensor BackpropagateSquaredError(const Chain& chain, const at::Tensor& input, const at::Tensor& target,
-                                     double weight, const Backend& backend);
-
-// The same for any `values` under autograd.
-at::Tensor BackpropagateSquaredError(const at::Tensor& values, const at::Tensor& target, double weight);
-
 // A Chain as the kernels take it, together with the tensors that it points into.
 class KernelChain {
  public:
@@ -67,5 +59,35 @@ class KernelChain {
   kernels::Chain chain_;
   std::vector<at::Tensor> operands_;
 };
+
+// Backpropagates the squared error of a Chain over a batch that comes in chunks. The fused form is the shortcut: one
+// pass per chunk that keeps no activations, and one through whatever computed the weights.
+//
+// The graph behind the weights is kept, for a penalty that shares it.
+class SquaredError {
+ public:
+  SquaredError(Chain chain, const Backend& backend) : chain_(std::move(chain)), backend_(backend) {}
+
+  // Adds `weight` * sum((chain(input) - target)^2). A chain that is several times as wide as the target gives that many
+  // estimates of it. Their mean error is trained, and the last one's is reported.
+  void Add(const at::Tensor& input, const at::Tensor& target, double weight);
+  // Completes the gradients, and returns the loss.
+  at::Tensor Finish();
+
+ private:
+  Chain chain_;
+  Backend backend_;
+  std::optional<KernelChain> kernel_;
+  std::vector<at::Tensor> gradients_;  // One per operand of the kernel.
+  at::Tensor loss_;
+  int64_t estimates_ = 1;
+};
+
+// The same for one chunk.
+at::Tensor BackpropagateSquaredError(const Chain& chain, const at::Tensor& input, const at::Tensor& target,
+                                     double weight, const Backend& backend);
+
+// The same for any `values` under autograd.
+at::Tensor BackpropagateSquaredError(const at::Tensor& values, const at::Tensor& target, double weight);
 
 }  // namespace inr

@@ -1,9 +1,7 @@
 #include "server/networks/field.h"
 
-#include <utility>
-
-#include "server/networks/mlp.h"
-#include "server/networks/siren.h"
+#include "server/networks/banf.h"
+#include "server/networks/network.h"
 
 namespace inr {
 
@@ -11,19 +9,33 @@ NamedTensors ChainField::Evaluate(const FieldInput& input, const Backend& backen
   return {{kValues, RunChain(chain(input.level, backend), input.position, backend)}};
 }
 
-Affine::Affine(const std::string& name, int inputs, int outputs, Parameter::Initializer initialize_weight,
-               Parameter::Initializer initialize_bias, Parameters& parameters)
-    : weight(&parameters.Declare({name + ".weight", {outputs, inputs}, std::move(initialize_weight)})),
-      bias(&parameters.Declare({name + ".bias", {outputs}, std::move(initialize_bias)})) {}
-
 std::unique_ptr<Field> MakeField(const v1::FitOptions& options, const FieldShape& shape, Parameters& parameters) {
-  std::unique_ptr<Encoding> encoding = MakeEncoding(options.encoding(), shape, parameters);
-  const v1::NetworkOptions& network = options.network();
-  switch (network.kind_case()) {
+  const auto make = [&](std::unique_ptr<Field> (*network)(NetworkParts)) {
+    return network({options.network(), shape, MakeEncoding(options.encoding(), shape, parameters), parameters});
+  };
+  switch (options.network().kind_case()) {
     case v1::NetworkOptions::kMlp:
-      return MakeMlp(network, std::move(encoding), shape, parameters);
+      return make(MakeMlp);
     case v1::NetworkOptions::kSiren:
-      return MakeSiren(network, std::move(encoding), shape, parameters);
+      return make(MakeSiren);
+    case v1::NetworkOptions::kFiner:
+      return make(MakeFiner);
+    case v1::NetworkOptions::kGauss:
+      return make(MakeGauss);
+    case v1::NetworkOptions::kWire:
+      return make(MakeWire);
+    case v1::NetworkOptions::kMfn:
+      return make(MakeMfn);
+    case v1::NetworkOptions::kBacon:
+      return make(MakeBacon);
+    case v1::NetworkOptions::kIncode:
+      return make(MakeIncode);
+    case v1::NetworkOptions::kTuner:
+      return make(MakeTuner);
+    case v1::NetworkOptions::kSmn:
+      return make(MakeSmn);
+    case v1::NetworkOptions::kBanf:
+      return MakeBanf(options, shape, parameters);
     case v1::NetworkOptions::KIND_NOT_SET:
       break;
   }

@@ -87,18 +87,6 @@ class ChainField : public Field {
   virtual Chain chain(std::optional<int> level, const Backend& backend) const = 0;
 };
 
-// The parameters of one affine map.
-struct Affine {
-  // Declares "`name`.weight" and "`name`.bias".
-  Affine(const std::string& name, int inputs, int outputs, Parameter::Initializer initialize_weight,
-         Parameter::Initializer initialize_bias, Parameters& parameters);
-
-  Layer With(kernels::Activation activation) const { return {weight->value, bias->value, activation}; }
-
-  Parameter* weight;
-  Parameter* bias;
-};
-
 // Declares the field's parameters in `parameters`, which must outlive it. `options` are complete and in range. Throws
 // std::invalid_argument if they contradict each other.
 std::unique_ptr<Field> MakeField(const v1::FitOptions& options, const FieldShape& shape, Parameters& parameters);

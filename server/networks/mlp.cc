@@ -1,10 +1,8 @@
-// ReLU layers after an encoding.
+// Rectified layers after an encoding.
 //
 // After learned features it starts as a linear decoder, so that the features learn from the first step: one unit per
 // output carries a colour component through every layer, lifted by a bias that keeps its ReLU open. The other units
 // start random but almost unheard, and learn the corrections.
-#include "server/networks/mlp.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -12,6 +10,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+
+#include "server/networks/network.h"
 
 namespace inr {
 namespace {
@@ -33,24 +33,46 @@ float Component(int role, int channel, int channels) {
   return role == channel ? 1 : 0;
 }
 
-class Mlp final : public ChainField {
+class Mlp final : public Stack {
  public:
-  Mlp(const v1::NetworkOptions& options, std::unique_ptr<Encoding> encoding, int outputs, Parameters& parameters)
-      : encoding_(std::move(encoding)) {
-    // For each input of the next layer, the component that it carries, if it is below `carried`.
-    std::vector<int> roles = encoding_->feature_roles();
-    const int carried = roles.empty() ? 0 : options.hidden_layers() == 0 ? outputs : std::min(outputs, options.width());
-    int inputs = encoding_->outputs();
-    for (int index = 0; index <= options.hidden_layers(); ++index) {
-      const bool last = index == options.hidden_layers();
-      const int units = last ? outputs : options.width();
-      const float input_lift = index == 0 ? 0 : kLift;
-      const double bound = std::sqrt(6.0 / inputs) * (last && carried > 0 ? 0.02 : 1);
+  explicit Mlp(NetworkParts& parts)
+      : Stack(parts, {Rectifier(parts.options), Rectifier(parts.options), [&](int index, int inputs) {
+                        const bool last = index == parts.options.hidden_layers();
+                        return parts.options.mlp().initialization() == v1::MlpOptions::HE && !last
+                                   ? std::sqrt(6.0 / inputs)
+                                   : FanInBound(inputs);
+                      }}) {
+    if (options().mlp().initialization() == v1::MlpOptions::HE && !encoding().feature_roles().empty())
+      StartAsDecoder(parts.shape.outputs);
+  }
 
-      const auto weights = [=](const at::Tensor& weight, const at::Generator& generator) {
+  std::string kinks() const override {
+    const std::string of_encoding = Stack::kinks();
+    if (options().hidden_layers() == 0 || options().mlp().activation() != v1::MlpOptions::RELU) return of_encoding;
+    return absl::StrCat("its ReLU layers are piecewise linear; fit it with activation=swish",
+                        of_encoding.empty() ? "" : " and interpolation=b-spline");
+  }
+
+ private:
+  static kernels::Activation Rectifier(const v1::NetworkOptions& options) {
+    return {.kind = options.mlp().activation() == v1::MlpOptions::SWISH ? Kind::kSwish : Kind::kRelu, .scale = 8};
+  }
+
+  void StartAsDecoder(int outputs) {
+    // For each input of the next layer, the component that it carries, if it is below `carried`.
+    std::vector<int> roles = encoding().feature_roles();
+    const int carried = options().hidden_layers() == 0 ? outputs : std::min(outputs, options().width());
+    int inputs = encoding().outputs();
+    for (int index = 0; index <= options().hidden_layers(); ++index) {
+      const bool last = index == options().hidden_layers();
+      const int units = last ? outputs : options().width();
+      const float input_lift = index == 0 ? 0 : kLift;
+      const double bound = std::sqrt(6.0 / inputs) * (last ? 0.02 : 1);
+
+      layers_[index].weight->initialize = [=](const at::Tensor& weight, const at::Generator& generator) {
         weight.uniform_(-bound, bound, generator);
         const std::span<float> w = Elements(weight);
-        for (int unit = 0; unit < units && carried > 0; ++unit) {
+        for (int unit = 0; unit < units; ++unit) {
           for (int input = 0; input < inputs; ++input) {
             float& entry = w[unit * inputs + input];
             const bool carries = roles[input] < carried;
@@ -60,7 +82,7 @@ class Mlp final : public ChainField {
           }
         }
       };
-      const auto biases = [=](const at::Tensor& bias, const at::Generator& generator) {
+      layers_[index].bias->initialize = [=](const at::Tensor& bias, const at::Generator& generator) {
         if (!last) bias.uniform_(-0.1, 0.1, generator);
         for (int role = 0; role < carried; ++role) {
           if (!last) Elements(bias)[role] = kLift - input_lift;
@@ -68,31 +90,16 @@ class Mlp final : public ChainField {
             Elements(bias)[unit] -= input_lift * Component(role, unit, outputs);
         }
       };
-      layers_.emplace_back(absl::StrCat("layer.", index), inputs, units, weights, biases, parameters);
 
       inputs = units;
       roles.resize(units);
       std::iota(roles.begin(), roles.end(), 0);
     }
   }
-
- private:
-  Chain chain(std::optional<int> /*level*/, const Backend& /*backend*/) const override {
-    Chain chain{.grid = encoding_->tables()};
-    for (const Affine& layer : layers_) chain.layers.push_back(layer.With({kernels::Activation::Kind::kRelu}));
-    chain.layers.back().activation = {};
-    return chain;
-  }
-
-  std::unique_ptr<Encoding> encoding_;
-  std::vector<Affine> layers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Field> MakeMlp(const v1::NetworkOptions& options, std::unique_ptr<Encoding> encoding,
-                               const FieldShape& shape, Parameters& parameters) {
-  return std::make_unique<Mlp>(options, std::move(encoding), shape.outputs, parameters);
-}
+std::unique_ptr<Field> MakeMlp(NetworkParts parts) { return std::make_unique<Mlp>(parts); }
 
 }  // namespace inr

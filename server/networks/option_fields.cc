@@ -5,6 +5,7 @@
 #include <format>
 #include <string>
 
+#include "absl/log/absl_check.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
@@ -61,6 +62,11 @@ class OptionField {
       return Refuse(Quoted(text));
     }
     if (!Allows(number)) return Refuse(Quoted(text));
+    Set(number);
+    return absl::OkStatus();
+  }
+
+  void Set(double number) const {
     const auto* reflection = message_->GetReflection();
     switch (field_->cpp_type()) {
       case FieldDescriptor::CPPTYPE_INT32:
@@ -78,18 +84,9 @@ class OptionField {
       default:
         reflection->SetDouble(message_, field_, number);
     }
-    return absl::OkStatus();
   }
 
- private:
-  static std::string Number(double number) { return std::format("{:.10g}", number); }
-  static std::string ChoiceName(std::string_view name) {
-    return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", "-"}});
-  }
-
-  bool is_enum() const { return field_->cpp_type() == FieldDescriptor::CPPTYPE_ENUM; }
-  bool is_switch() const { return field_->cpp_type() == FieldDescriptor::CPPTYPE_BOOL; }
-  bool is_real() const { return field_->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE; }
+  void SetNearest(double number) const { Set(is_switch() ? number : std::clamp(number, spec().min(), spec().max())); }
 
   double value() const {
     const auto* reflection = message_->GetReflection();
@@ -106,6 +103,16 @@ class OptionField {
         return reflection->GetDouble(*message_, field_);
     }
   }
+
+ private:
+  static std::string Number(double number) { return std::format("{:.10g}", number); }
+  static std::string ChoiceName(std::string_view name) {
+    return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", "-"}});
+  }
+
+  bool is_enum() const { return field_->cpp_type() == FieldDescriptor::CPPTYPE_ENUM; }
+  bool is_switch() const { return field_->cpp_type() == FieldDescriptor::CPPTYPE_BOOL; }
+  bool is_real() const { return field_->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE; }
 
   bool Allows(double number) const {
     if (is_switch()) return true;
@@ -135,6 +142,13 @@ std::vector<OptionField> OptionFields(Message& message) {
   return fields;
 }
 
+// Of an option that the code itself names.
+const OptionField& Named(const std::vector<OptionField>& fields, std::string_view name) {
+  const auto found = std::ranges::find(fields, name, &OptionField::name);
+  ABSL_CHECK(found != fields.end()) << name;
+  return *found;
+}
+
 absl::Status Check(v1::FitOptions options, bool complete) {
   for (const OptionField& field : OptionFields(options)) {
     if (field.is_set()) INR_RETURN_IF_ERROR(field.Check());
@@ -153,6 +167,21 @@ absl::Status SetOption(v1::FitOptions& options, std::string_view name, std::stri
   return Invalid(options.architecture(), " has no option ", Quoted(name), "; it has ",
                  absl::StrJoin(fields, ", ", append_name));
 }
+
+void DefaultOptions(v1::FitOptions& options, std::initializer_list<NamedValue> defaults) {
+  const std::vector<OptionField> fields = OptionFields(options);
+  for (const NamedValue& value : defaults) {
+    const OptionField& field = Named(fields, value.name);
+    if (field.is_set()) continue;
+    if (value.choice.empty()) {
+      field.SetNearest(value.number);
+    } else {
+      ABSL_CHECK_OK(field.Parse(value.choice));
+    }
+  }
+}
+
+double OptionValue(v1::FitOptions options, std::string_view name) { return Named(OptionFields(options), name).value(); }
 
 absl::Status CheckOptionRanges(const v1::FitOptions& options) { return Check(options, /*complete=*/false); }
 

@@ -30,6 +30,7 @@ Predictor::Predictor(const Field& field, const v1::Domain& domain, const Backend
   chain_ = field.AsChain(level, backend);
   if (chain_ && !backend.device->is_gpu() && backend.fuses(Device::Operation::kChain)) {
     kernel_.emplace(*chain_, dimensions_, backend.arithmetic);
+    program_.emplace(kernel_->get(), kernels::ChainProgram::Purpose::kForward);
   }
   const ValueScale scale(domain);
   const bool is_float = domain.element_type() == v1::ELEMENT_TYPE_FLOAT32;
@@ -54,7 +55,7 @@ int64_t Predictor::chain_bytes() const {
 void Predictor::ForEachPiece(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> piece,
                              Derivative derivative) const {
   const bool is_gpu = backend_.device->is_gpu();
-  int64_t size = is_gpu ? 1 << 18 : kernel_ ? kernels::PointsPerTask(kernel_->get()) : 1024;
+  int64_t size = is_gpu ? 1 << 18 : program_ ? program_->points_per_task() : 1024;
   if (derivative != v1::QueryRequest::DERIVATIVE_UNSPECIFIED) {
     // Autograd keeps every activation, several times over.
     int64_t activations = chain_ ? 1 : kGuessedActivations;
@@ -96,8 +97,8 @@ void Predictor::Differentiate(Derivative derivative, const float* points, int64_
 }
 
 void Predictor::Predict(const float* points, int64_t count, float* values) const {
-  if (kernel_) {
-    kernels::ChainForwardHere(kernel_->get(), points, count, values);
+  if (program_) {
+    program_->Forward(points, count, values);
   } else {
     const at::NoGradGuard no_gradients;
     at::from_blob(values, {count, channels_}).copy_(Evaluate(Upload(points, count), backend_));

@@ -6,6 +6,7 @@
 #include "inr/v1/array.pb.h"
 #include "inr/v1/query.pb.h"
 
+#include "server/kernels/cpu/chain_program.h"
 #include "server/kernels/rescale.h"
 #include "server/networks/field.h"
 
@@ -46,6 +47,7 @@ class Predictor {
   std::optional<Chain> chain_;
   // On a CPU, queries on a field that is one Chain never enter LibTorch.
   std::optional<KernelChain> kernel_;
+  std::optional<kernels::ChainProgram> program_;
   int dimensions_;
   int channels_;
   kernels::Rescaling to_units_;

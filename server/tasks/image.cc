@@ -58,16 +58,14 @@ class ImageTask final : public SignalTask {
   }
 
   at::Tensor Backpropagate(const Field& field, const Step& step) override {
-    at::Tensor loss;
+    PointwiseLoss loss(field, step.backend);
     for (int64_t first = 0; first < step.batch_size; first += position_.size(0)) {
       const at::Tensor position = position_.slice(0, 0, step.batch_size - first);
       const at::Tensor target = target_.slice(0, 0, step.batch_size - first);
       source_->Sample(step, first, position, target);
-      const at::Tensor part =
-          BackpropagatePointwise(field, position, target, 1.0 / (step.batch_size * target.size(1)), step.backend);
-      loss = first == 0 ? part : loss.add(part);
+      loss.Add(position, target, 1.0 / (step.batch_size * target.size(1)));
     }
-    return loss;
+    return loss.Finish();
   }
 
   bool replayable() const override { return true; }

@@ -14,14 +14,17 @@ std::span<const TaskKind> TaskKinds() {
   return kKinds;
 }
 
-at::Tensor BackpropagatePointwise(const Field& field, const at::Tensor& position, const at::Tensor& target,
-                                  double weight, const Backend& backend) {
-  if (const std::optional<Chain> chain = field.TrainingChain(backend)) {
-    const int64_t estimates = chain->outputs() / target.size(1);
-    return BackpropagateSquaredError(*chain, position, estimates == 1 ? target : target.repeat({1, estimates}),
-                                     weight / estimates, backend);
-  }
-  return BackpropagateSquaredError(field.Evaluate({position}, backend).at(Field::kValues), target, weight);
+PointwiseLoss::PointwiseLoss(const Field& field, const Backend& backend) : field_(field), backend_(backend) {
+  if (std::optional<Chain> chain = field.TrainingChain(backend)) shortcut_.emplace(*std::move(chain), backend);
 }
+
+void PointwiseLoss::Add(const at::Tensor& position, const at::Tensor& target, double weight) {
+  if (shortcut_) return shortcut_->Add(position, target, weight);
+  const at::Tensor part =
+      BackpropagateSquaredError(field_.Evaluate({position}, backend_).at(Field::kValues), target, weight);
+  loss_ = loss_.defined() ? loss_.add(part) : part;
+}
+
+at::Tensor PointwiseLoss::Finish() { return shortcut_ ? shortcut_->Finish() : loss_; }
 
 }  // namespace inr

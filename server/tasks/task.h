@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -78,8 +79,20 @@ struct TaskKind {
 // Every task. The first is the default.
 std::span<const TaskKind> TaskKinds();
 
-// Backpropagates `weight` * sum((field(position) - target)^2), and returns it. Takes the fused shortcut if it can.
-at::Tensor BackpropagatePointwise(const Field& field, const at::Tensor& position, const at::Tensor& target,
-                                  double weight, const Backend& backend);
+// A field's squared error over a batch that comes in chunks, as SquaredError is a Chain's. Takes the shortcut if it
+// can.
+class PointwiseLoss {
+ public:
+  PointwiseLoss(const Field& field, const Backend& backend);
+
+  void Add(const at::Tensor& position, const at::Tensor& target, double weight);
+  at::Tensor Finish();
+
+ private:
+  const Field& field_;
+  Backend backend_;
+  std::optional<SquaredError> shortcut_;
+  at::Tensor loss_;
+};
 
 }  // namespace inr

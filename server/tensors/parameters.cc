@@ -13,6 +13,15 @@ Parameter::Initializer Uniform(double bound) {
   return [bound](const at::Tensor& value, const at::Generator& generator) { value.uniform_(-bound, bound, generator); };
 }
 
+Parameter::Initializer Normal(double deviation) {
+  return
+      [deviation](const at::Tensor& value, const at::Generator& generator) { value.normal_(0, deviation, generator); };
+}
+
+Parameter::Initializer Constant(double constant) {
+  return [constant](const at::Tensor& value, const at::Generator& /*generator*/) { value.fill_(constant); };
+}
+
 const at::Tensor& GradientOf(const at::Tensor& leaf) {
   if (!leaf.grad().defined()) leaf.mutable_grad() = at::zeros(leaf.sizes(), leaf.options());
   return leaf.grad();

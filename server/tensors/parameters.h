@@ -41,6 +41,10 @@ struct Parameter {
   // A parameter may be stored but fixed, or may only serve training.
   bool trained = true;
   bool stored = true;
+  // Multiplies its learning rate.
+  double rate = 1;
+  // For the matrix of a layer, the bound of its first entries, which Muon's steps are relative to. Otherwise 0.
+  double matrix_bound = 0;
 
   // Undefined until it is initialised or loaded. A field may replace it with one of another shape between steps.
   at::Tensor value;
@@ -48,6 +52,8 @@ struct Parameter {
 
 // Uniform on [-bound, bound].
 Parameter::Initializer Uniform(double bound);
+Parameter::Initializer Normal(double deviation);
+Parameter::Initializer Constant(double constant);
 
 // A leaf tensor's gradient, which kernels add to. Zeros are created on first use.
 const at::Tensor& GradientOf(const at::Tensor& leaf);

@@ -24,6 +24,8 @@ class Uploaded {
   // Work that is queued from now on sees what host() now holds.
   void Upload() const { QueueUpload(std::as_bytes(host()), on_device_); }
   const T* on_device() const { return static_cast<const T*>(on_device_.const_data_ptr()); }
+  // The same as bytes.
+  const at::Tensor& tensor() const { return on_device_; }
 
  private:
   std::vector<T> host_;

@@ -9,12 +9,10 @@
 
 #include "server/base/limits.h"
 #include "server/base/status.h"
-#include "server/networks/option_fields.h"
+#include "server/networks/domain.h"
+#include "server/recipes/architectures.h"
 #include "server/tasks/task.h"
 #include "server/tensors/guarded.h"
-#include "server/training/architectures.h"
-#include "server/training/budget.h"
-#include "server/training/recipes.h"
 
 namespace inr {
 namespace {
@@ -51,23 +49,69 @@ absl::Status CheckBudget(const v1::FitOptions& options) {
   return absl::OkStatus();
 }
 
-// Sets the architecture's encoding and network, and moves the user's settings into them.
-absl::Status Select(const ArchitectureKind& kind, v1::FitOptions& options) {
-  const auto encoding = options.encoding().kind_case();
-  const auto network = options.network().kind_case();
-  options.set_architecture(kind.name);
+// Sets the member of the oneof `kind` with this number, unless another is set.
+bool SelectKind(google::protobuf::Message& message, int number) {
+  const auto* reflection = message.GetReflection();
+  const auto* present = reflection->GetOneofFieldDescriptor(message, message.GetDescriptor()->FindOneofByName("kind"));
+  if (present != nullptr) return present->number() == number;
+  if (number != 0) reflection->MutableMessage(&message, message.GetDescriptor()->FindFieldByNumber(number));
+  return true;
+}
+
+absl::StatusOr<const EncodingKind*> ChooseEncoding(const ArchitectureKind& architecture,
+                                                   const v1::FitOptions& options) {
+  const auto kinds = EncodingKinds();
+  auto kind = std::ranges::find(
+      kinds, options.encoding_name().empty() ? architecture.encoding : options.encoding_name(), &EncodingKind::name);
+  if (kind == kinds.end())
+    return Invalid("encoding is ", Quoted(options.encoding_name()), ", but must be one of ", Names(kinds));
+  const auto typed = options.encoding().kind_case();
+  if (options.encoding_name().empty() && typed != v1::EncodingOptions::KIND_NOT_SET && typed != kind->options)
+    kind = std::ranges::find(kinds, typed, &EncodingKind::options);
+  return &*kind;
+}
+
+// Sets the encoding and the network, and moves the user's settings into them. Returns the row whose recipe applies.
+absl::StatusOr<const ArchitectureKind*> Select(v1::FitOptions& options) {
+  const bool is_auto = options.architecture().empty() || options.architecture() == kAuto;
+  const auto kinds = ArchitectureKinds();
+  const auto kind = is_auto ? kinds.begin() : std::ranges::find(kinds, options.architecture(), &ArchitectureKind::name);
+  if (kind == kinds.end()) {
+    return Invalid("architecture is ", Quoted(options.architecture()), ", but must be one of ", kAuto, ", ",
+                   Names(kinds));
+  }
+  INR_ASSIGN_OR_RETURN(const EncodingKind* encoding, ChooseEncoding(*kind, options));
+  // Another encoding may turn one architecture into another.
+  const auto same = std::ranges::find_if(kinds, [&](const ArchitectureKind& other) {
+    return other.network == kind->network && other.encoding == encoding->name;
+  });
+  const ArchitectureKind& chosen = same == kinds.end() ? *kind : *same;
+  options.set_architecture(chosen.name);
+  options.set_encoding_name(encoding->name);
   options.mutable_training();
-  kind.select(options);
-  if (encoding != v1::EncodingOptions::KIND_NOT_SET && encoding != options.encoding().kind_case()) {
-    return Invalid("encoding holds options that architecture ", kind.name, " does not have");
-  }
-  if (network != v1::NetworkOptions::KIND_NOT_SET && network != options.network().kind_case()) {
-    return Invalid("network holds options that architecture ", kind.name, " does not have");
-  }
+  if (!SelectKind(*options.mutable_encoding(), encoding->options))
+    return Invalid("encoding holds options that encoding ", encoding->name, " does not have");
+  if (!SelectKind(*options.mutable_network(), kind->network))
+    return Invalid("network holds options that architecture ", kind->name, " does not have");
+  return &chosen;
+}
+
+absl::Status ApplySettings(v1::FitOptions& options) {
   const std::map<std::string, std::string> settings(options.settings().begin(), options.settings().end());
   options.clear_settings();
   for (const auto& [name, text] : settings) INR_RETURN_IF_ERROR(SetOption(options, name, text));
   return CheckOptionRanges(options);
+}
+
+// The names and shapes of what a model stores, and its levels' bands.
+auto StoredForm(const v1::FitOptions& options, const v1::Domain& domain) {
+  Parameters parameters;
+  const std::unique_ptr<Field> field = MakeField(options, ShapeOf(domain), parameters);
+  std::map<std::string, std::vector<int64_t>> shapes;
+  for (const Parameter& parameter : parameters) {
+    if (parameter.stored) shapes[parameter.name] = parameter.shape;
+  }
+  return std::pair(shapes, field->bands());
 }
 
 absl::Status CheckSize(const v1::Domain& domain, const v1::FitOptions& options) {
@@ -96,38 +140,62 @@ absl::StatusOr<v1::FitOptions> PlanFit(const v1::FitOptions& requested, const v1
   if (std::ranges::find(TaskKinds(), options.task(), &TaskKind::name) == TaskKinds().end()) {
     return Invalid("task is ", Quoted(options.task()), ", but must be one of ", Names(TaskKinds()));
   }
-  const bool is_auto = options.architecture().empty() || options.architecture() == kAuto;
-  const auto kinds = ArchitectureKinds();
-  const auto kind = is_auto ? kinds.begin() : std::ranges::find(kinds, options.architecture(), &ArchitectureKind::name);
-  if (kind == kinds.end()) {
-    return Invalid("architecture is ", Quoted(options.architecture()), ", but must be one of ", kAuto, ", ",
-                   Names(kinds));
+  if (options.preset().empty()) options.set_preset(kFastPreset);
+  if (options.preset() != kFastPreset && options.preset() != kPaperPreset) {
+    return Invalid("preset is ", Quoted(options.preset()), ", but must be ", kFastPreset, " or ", kPaperPreset);
   }
   INR_RETURN_IF_ERROR(CheckBudget(options));
-  INR_RETURN_IF_ERROR(Select(*kind, options));
-  INR_DEFAULT(options, seed, 0);
-  v1::NetworkOptions& network = *options.mutable_network();
-  INR_DEFAULT(network, coordinates, v1::NetworkOptions::ISOTROPIC);
-  INR_DEFAULT(network, output, v1::NetworkOptions::CENTRED);
-  if (network.has_mlp()) {
-    INR_DEFAULT(*network.mutable_mlp(), activation, v1::MlpOptions::RELU);
-    INR_DEFAULT(*network.mutable_mlp(), initialization, v1::MlpOptions::HE);
-  }
-  v1::TrainingOptions& training = *options.mutable_training();
-  INR_DEFAULT(training, optimizer, v1::TrainingOptions::ADAM);
-  INR_DEFAULT(training, matrix_learning_rate, 0);
-  INR_DEFAULT(training, schedule, v1::TrainingOptions::LINEAR);
-  INR_DEFAULT(training, decay, 1);
-  INR_DEFAULT(training, beta1, 0.9);
-  INR_DEFAULT(training, beta2, 0.99);
-  INR_DEFAULT(training, epsilon, 1e-15);
-  INR_DEFAULT(training, arithmetic, v1::TrainingOptions::AUTO);
-  INR_DEFAULT(training, sampling, v1::TrainingOptions::CENTRES);
+  INR_ASSIGN_OR_RETURN(const ArchitectureKind* kind, Select(options));
+  INR_RETURN_IF_ERROR(ApplySettings(options));
+  options.set_seed(options.seed());
   INR_RETURN_IF_ERROR(Guarded([&] {
-    kind->complete(domain, options);
+    const Recipe recipe(domain, options);
+    kind->complete(recipe);
+    recipe.DefaultTheRest();
     return CheckSize(domain, options);
   }));
   return options;
+}
+
+absl::StatusOr<v1::FitOptions> PlanContinuedFit(const v1::FitOptions& requested, const v1::Domain& domain,
+                                                const v1::Model& start) {
+  const v1::FitOptions& earlier = start.options();
+  if (domain.size_size() != start.domain().size_size() || domain.channels() != start.domain().channels()) {
+    return Invalid("from_model: it has ", start.domain().size_size(), " axes and ", start.domain().channels(),
+                   " channels, and the signal has ", domain.size_size(), " and ", domain.channels());
+  }
+  const bool is_auto = requested.architecture().empty() || requested.architecture() == kAuto;
+  if ((!is_auto && requested.architecture() != earlier.architecture()) ||
+      (!requested.encoding_name().empty() && requested.encoding_name() != earlier.encoding_name())) {
+    return Invalid("from_model: its architecture is ", earlier.architecture(), " with the encoding ",
+                   earlier.encoding_name(), ", and a fit that continues it keeps both");
+  }
+  v1::FitOptions options;
+  options.set_preset(earlier.preset());
+  *options.mutable_encoding() = earlier.encoding();
+  *options.mutable_network() = earlier.network();
+  options.mutable_training()->set_grid_precision(earlier.training().grid_precision());
+  if (!requested.has_max_parameters()) options.mutable_training()->set_kept_entries(earlier.training().kept_entries());
+  options.MergeFrom(requested);
+  options.set_architecture(earlier.architecture());
+  options.set_encoding_name(earlier.encoding_name());
+  INR_ASSIGN_OR_RETURN(const v1::FitOptions fresh, PlanFit(options, domain));
+  INR_RETURN_IF_ERROR(Guarded([&] {
+    if (StoredForm(fresh, domain) == StoredForm(earlier, start.domain())) return absl::OkStatus();
+    return Invalid("from_model: its weights do not suit these options, or a signal of this size");
+  }));
+  if (fresh.training().schedule() != v1::TrainingOptions::LINEAR) return fresh;
+
+  // The default rates start where one schedule over both fits would be by now.
+  double share = 0.5;
+  if (fresh.has_steps() && !fresh.has_time())
+    share = fresh.steps() / (1.0 * fresh.steps() + std::max<int64_t>(start.steps(), 0));
+  if (fresh.has_time() && earlier.has_time())
+    share = BudgetSeconds(fresh) / (BudgetSeconds(fresh) + std::max(BudgetSeconds(earlier), 0.0));
+  INR_RETURN_IF_ERROR(ApplySettings(options));
+  for (const std::string_view rate : {"learning_rate", "grid_learning_rate", "matrix_learning_rate"})
+    DefaultOptions(options, {{rate, OptionValue(fresh, rate) * share}});
+  return PlanFit(options, domain);
 }
 
 std::vector<v1::Architecture> ListArchitectures() {
@@ -147,6 +215,10 @@ std::vector<v1::Architecture> ListArchitectures() {
     architecture.set_description(description);
     for (const v1::Option& option : DescribeOptions(PlanFit(requested, photograph).value()))
       *architecture.add_options() = option;
+    requested.set_preset(kPaperPreset);
+    int index = 0;
+    for (const v1::Option& option : DescribeOptions(PlanFit(requested, photograph).value()))
+      architecture.mutable_options(index++)->set_paper_value(option.default_value());
   };
   add(kAuto, absl::StrCat("The best for the signal, sized for the budget. For pictures that is ",
                           ArchitectureKinds().front().name, "."));

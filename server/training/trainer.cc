@@ -4,12 +4,15 @@
 #include <chrono>
 #include <cmath>
 
+#include "ATen/CPUGeneratorImpl.h"
+#include "ATen/TensorOperators.h"
 #include "ATen/core/grad_mode.h"
 #include "ATen/ops/empty.h"
 #include "ATen/ops/zeros.h"
 #include "absl/strings/str_cat.h"
 
-#include "server/training/budget.h"
+#include "server/kernels/cpu/tile.h"
+#include "server/recipes/recipe.h"
 
 namespace inr {
 namespace {
@@ -20,6 +23,9 @@ constexpr double kGuessedSecondsPerSample = 3e-8;
 constexpr double kGpuSecondsPerWait = 0.01;
 // LibTorch allocates and initialises on first use, which cannot be recorded.
 constexpr int kStepsBeforeRecording = 2;
+// Noise of this share of the loss costs 0.065 dB.
+constexpr double kMostRoundingNoise = 0.015;
+constexpr int64_t kStepsPerRoundingCheck = 32;
 
 }  // namespace
 
@@ -34,6 +40,31 @@ Trainer::Trainer(const v1::FitOptions& options, Parameters& parameters, Field& f
       index_(1, backend.memory()),
       loss_(at::zeros({}, backend.memory())) {
   counters().seconds_per_step = options.batch_size() * kGuessedSecondsPerSample;
+  ChooseArithmetic();
+}
+
+void Trainer::ChooseArithmetic() {
+  const v1::TrainingOptions::Arithmetic asked = options_.training().arithmetic();
+  const bool tries_bfloat16 = asked == v1::TrainingOptions::AUTO && !backend_.device->is_gpu() &&
+                              kernels::HasBfloat16() && counters().bfloat16_too_coarse == 0;
+  backend_.arithmetic = asked == v1::TrainingOptions::SINGLE                   ? Arithmetic::kSingle
+                        : asked == v1::TrainingOptions::HALF || tries_bfloat16 ? Arithmetic::kHalf
+                                                                               : Arithmetic::kNative;
+}
+
+void Trainer::CheckBfloat16() {
+  const at::NoGradGuard no_gradients;
+  double noise = 0;
+  if (const std::optional<Chain> chain = field_.AsChain(std::nullopt, backend_)) {
+    const int64_t inputs = chain->grid ? chain->grid->layout.dimensions : chain->layers.front().weight.size(-1);
+    const at::Tensor points = at::empty({256, inputs}).uniform_(0, 1, at::detail::createCPUGenerator(0));
+    Backend exact = backend_;
+    exact.arithmetic = Arithmetic::kSingle;
+    noise = (RunChain(*chain, points, backend_) - RunChain(*chain, points, exact)).square().mean().item<double>();
+  }
+  if (noise > 0 && noise < kMostRoundingNoise * counters().loss) return;
+  counters().bfloat16_too_coarse = 1;
+  ChooseArithmetic();
 }
 
 double Trainer::SpentAfter(int64_t steps) const {
@@ -50,10 +81,10 @@ void Trainer::QueueStep() {
   optimizer_.Apply();
 }
 
-void Trainer::QueueOrReplayStep() {
+void Trainer::QueueOrReplayStep(bool changed) {
   // The plain forms read their settings on the host.
   if (!task_.replayable() || backend_.form == Form::kPlain || !backend_.device->trusts_all()) return QueueStep();
-  if (!std::ranges::equal(parameters_, last_values_, &at::Tensor::is_same, &Parameter::value)) {
+  if (changed || !std::ranges::equal(parameters_, last_values_, &at::Tensor::is_same, &Parameter::value)) {
     last_values_.clear();
     for (const Parameter& parameter : parameters_) last_values_.push_back(parameter.value);
     steps_in_place_ = 0;
@@ -74,7 +105,7 @@ absl::Status Trainer::Run(int64_t max_steps) {
     index_.host()[0] = static_cast<int64_t>(now.steps) + steps;
     index_.Upload();
     optimizer_.Plan(SpentAfter(steps), SpentAfter(steps + 1));
-    QueueOrReplayStep();
+    QueueOrReplayStep(field_.BeforeStep((SpentAfter(steps) + SpentAfter(steps + 1)) / 2, backend_));
     const at::NoGradGuard no_gradients;
     field_.AfterStep(SpentAfter(++steps));
   } while (steps < max_steps && steps < wanted && SpentAfter(steps) < 1);
@@ -86,6 +117,11 @@ absl::Status Trainer::Run(int64_t max_steps) {
   now.seconds += seconds;
   now.seconds_per_step =
       std::lerp(now.seconds_per_step, seconds / steps, std::max(steps > 1 ? 0.5 : 0.05, 1 / now.steps));
+  optimizer_.Observe(loss, steps);
+  if (options_.training().arithmetic() == v1::TrainingOptions::AUTO && backend_.arithmetic == Arithmetic::kHalf &&
+      (static_cast<int64_t>(now.steps) % kStepsPerRoundingCheck == 1 || budget_spent())) {
+    CheckBfloat16();
+  }
   if (std::isfinite(loss)) return absl::OkStatus();
   return absl::OutOfRangeError(
       absl::StrCat("the fit diverged at step ", now.steps, ": its loss is ", loss, "; try a lower learning rate"));
@@ -120,7 +156,7 @@ absl::Status Trainer::Restore(const NamedTensors& checkpoint) {
   for (Parameter& parameter : parameters_) {
     const auto saved = checkpoint.find(kValuePrefix + parameter.name);
     if (saved != checkpoint.end())
-      parameter.value = at::empty(saved->second.sizes(), backend_.memory()).set_requires_grad(true);
+      parameter.value = at::empty(saved->second.sizes(), backend_.memory()).set_requires_grad(parameter.trained);
   }
   for (const auto& [name, tensor] : Checkpoint()) {
     const auto saved = checkpoint.find(name);
@@ -129,6 +165,7 @@ absl::Status Trainer::Restore(const NamedTensors& checkpoint) {
     }
     tensor.copy_(saved->second);
   }
+  ChooseArithmetic();
   return absl::OkStatus();
 }
 

@@ -38,17 +38,23 @@ class Trainer {
   struct Counters {
     double steps;
     double seconds;
-    double seconds_per_step;  // Recently.
-    double loss;              // Recently.
+    double seconds_per_step;     // Recently.
+    double loss;                 // Recently.
+    double bfloat16_too_coarse;  // 0 or 1.
   };
   Counters& counters() const { return *static_cast<Counters*>(counters_.data_ptr()); }
 
   // The share of the budget that is spent after `steps` more.
   double SpentAfter(int64_t steps) const;
+  // Sets the backend's arithmetic from the options and the counters.
+  void ChooseArithmetic();
+  // Leaves bfloat16 for good if it makes no difference, or too much.
+  void CheckBfloat16();
   // Queues everything of a step that happens on the device.
   void QueueStep();
-  // The same, from a recording once the parameters have stayed in place for a few steps.
-  void QueueOrReplayStep();
+  // The same, from a recording once the parameters have stayed in place, and the step has not `changed`, for a few
+  // steps.
+  void QueueOrReplayStep(bool changed);
 
   v1::FitOptions options_;
   Parameters& parameters_;

@@ -83,14 +83,6 @@ double Backpropagate(const Chain& chain, const float* input, int64_t count, Seed
 
 }  // namespace
 
-int64_t PointsPerTask(const Chain& chain) {
-  return ChainProgram(chain, ChainProgram::Purpose::kForward).points_per_task();
-}
-
-void ChainForwardHere(const Chain& chain, const float* input, int64_t count, float* output) {
-  ChainProgram(chain, ChainProgram::Purpose::kForward).Forward(input, count, output);
-}
-
 void CpuKernels::ChainForward(const Chain& chain, const float* input, int64_t count, float* output) const {
   const ChainProgram program(chain, ChainProgram::Purpose::kForward);
   const int64_t task_points = program.points_per_task();
@@ -116,7 +108,9 @@ void CpuKernels::ChainSquaredError(const Chain& chain, const float* input, int64
   const int outputs = chain.outputs();
   const auto seed = [&](int64_t first, int size, const float* output, float* gradient) {
     LoadTile(target + first * outputs, size, outputs, gradient);
-    return ScaledDifference(output, outputs, size, 2 * weight, gradient);
+    const int skipped = chain.unreported * kTile;
+    ScaledDifference(output, chain.unreported, size, 2 * weight, gradient);
+    return ScaledDifference(output + skipped, outputs - chain.unreported, size, 2 * weight, gradient + skipped);
   };
   *loss += weight * Backpropagate(chain, input, count, seed, nullptr, compute_);
 }

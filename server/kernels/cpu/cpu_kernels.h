@@ -32,11 +32,7 @@ class CpuKernels final : public Kernels {
   Compute compute_;
 };
 
-// How many points make a task of a fraction of a millisecond.
-int64_t PointsPerTask(const Chain& chain);
-
 // These run on the calling thread.
-void ChainForwardHere(const Chain& chain, const float* input, int64_t count, float* output);
 void SamplePixelsHere(const PixelBatch& batch, int64_t first, int64_t count, float* coordinates, float* targets);
 float SelectThresholdHere(std::span<const WeightedArray> arrays, Selection selection);
 void AdamHere(const AdamUpdate& update, float threshold);

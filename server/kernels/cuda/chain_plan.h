@@ -201,13 +201,15 @@ struct ChainPoints {
   const float* seed = nullptr;
   float* loss = nullptr;
   float loss_weight = 0;
+  int outputs = 1;
+  int unreported = 0;
   float* input_gradient = nullptr;
 
   // The gradient of the output `value` at `index`. Adds to `squares` if there is a loss.
   INR_DEVICE float Seed(int64_t index, float value, float& squares) const {
     if (loss == nullptr) return seed[index];
     const float difference = value - seed[index];
-    squares += difference * difference;
+    if (unreported == 0 || index % outputs >= unreported) squares += difference * difference;
     return 2 * loss_weight * difference;
   }
 

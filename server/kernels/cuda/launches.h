@@ -39,8 +39,14 @@ class GpuKernels final : public Kernels {
 
   void ChainSquaredError(const Chain& chain, const float* input, int64_t count, const float* target, float weight,
                          float* loss) const override {
-    RunChain<true>(chain,
-                   {.first = 0, .end = count, .input = input, .seed = target, .loss = loss, .loss_weight = weight});
+    RunChain<true>(chain, {.first = 0,
+                           .end = count,
+                           .input = input,
+                           .seed = target,
+                           .loss = loss,
+                           .loss_weight = weight,
+                           .outputs = chain.outputs(),
+                           .unreported = chain.unreported});
   }
 
   void CompositeForward(const RayBatch& batch, float* blended) const override {

@@ -9,6 +9,7 @@
 #include "gmock/gmock.h"
 
 #include "server/base/array.h"
+#include "server/kernels/cpu/chain_program.h"
 #include "server/kernels/cpu/cpu_kernels.h"
 #include "server/kernels/rescale.h"
 #include "tests/support/instruction_sets.h"
@@ -64,7 +65,7 @@ TEST_P(KernelTest, ActivationsMatchKnownValues) {
             {.inputs = 1, .outputs = 1, .activation = c.activation, .wiring = {Wiring::kInput}, .weight = &one}}};
     float y = NAN;
     float slope = NAN;
-    ChainForwardHere(chain, &c.z, 1, &y);
+    kernels_.ChainForward(chain, &c.z, 1, &y);
     kernels_.ChainBackward(chain, &c.z, 1, &one, &slope);
     EXPECT_NEAR(y, c.y, 1e-6);
     EXPECT_NEAR(slope, c.slope, 3e-5);
@@ -83,7 +84,7 @@ TEST_P(KernelTest, ComplexGaborMatchesComplexArithmetic) {
   const std::complex<double> expected = std::exp(std::complex<double>(0, 5) * z - std::norm(2.0 * z));
   const float input[] = {0.3, -0.1};
   float y[2];
-  ChainForwardHere(chain, input, 1, y);
+  kernels_.ChainForward(chain, input, 1, y);
   EXPECT_THAT(y, ElementsAre(FloatNear(expected.real(), 1e-6), FloatNear(expected.imag(), 1e-6)));
 }
 
@@ -92,7 +93,8 @@ std::vector<float> ReadLine(Interpolation interpolation, const std::vector<float
   const GridLevel level{
       .resolution = {size}, .row_length = size, .entries = size, .features = 1, .table = table.data()};
   std::vector<float> y(x.size());
-  ChainForwardHere({.inputs = 1, .grid = Grid{1, interpolation, {level}}}, x.data(), std::ssize(x), y.data());
+  ChainProgram({.inputs = 1, .grid = Grid{1, interpolation, {level}}}, ChainProgram::Purpose::kForward)
+      .Forward(x.data(), std::ssize(x), y.data());
   return y;
 }
 

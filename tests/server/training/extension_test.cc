@@ -13,6 +13,7 @@
 #include "ATen/ops/zeros.h"
 #include "gmock/gmock.h"
 
+#include "server/networks/network.h"
 #include "server/render/rays.h"
 #include "server/serving/predictor.h"
 #include "server/training/trainer.h"
@@ -66,7 +67,9 @@ class RipplesTask final : public Task {
  public:
   at::Tensor Backpropagate(const Field& field, const Step& step) override {
     calls_.add_(1);
-    return BackpropagatePointwise(field, Lattice(), Ripples(Lattice()), 1.0 / (kSide * kSide), step.backend);
+    PointwiseLoss loss(field, step.backend);
+    loss.Add(Lattice(), Ripples(Lattice()), 1.0 / (kSide * kSide));
+    return loss.Finish();
   }
   NamedTensors state() const override { return {{"calls", calls_}}; }
 

@@ -7,7 +7,7 @@
 
 #include "server/base/limits.h"
 #include "server/networks/option_fields.h"
-#include "server/training/recipes.h"
+#include "server/recipes/recipe.h"
 #include "tests/support/painted_signal.h"
 
 namespace inr {
@@ -89,6 +89,11 @@ TEST(PlanTest, NamesWhatIsWrong) {
       {[](auto& o) { o.set_batch_size(int64_t{1} << 40); }, "batch_size is"},
       {[](auto& o) { o.set_max_parameters(5); }, "max_parameters is 5, which is too few for multi-grid"},
       {[](auto& o) { o.mutable_network()->mutable_siren(); }, "network holds options"},
+      {[](auto& o) { o.set_preset("slow"); }, "preset is \"slow\", but must be fast or paper"},
+      {[](auto& o) { o.set_encoding_name("nope"); }, "encoding is \"nope\", but must be one of none, positional"},
+      {[](auto& o) { o.set_hold_out(1); }, "hold_out is 1"},
+      {[](auto& o) { o = Options("smn", {{"hidden_layers", "2"}}); }, "this network needs at least 3"},
+      {[](auto& o) { o = Options("smn", {{"self_mask", "2"}}); }, "must be true or false"},
       {[](auto& o) { o.mutable_encoding()->mutable_grid()->set_levels(0); }, "option levels is 0"},
       {[](auto& o) { o.mutable_training()->set_learning_rate(NAN); }, "option learning_rate is nan"},
       {[](auto& o) {

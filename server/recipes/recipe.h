@@ -1,0 +1,101 @@
+// A recipe fills in the options that a user has left out, from the signal, the budget and the preset.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "inr/v1/array.pb.h"
+#include "inr/v1/options.pb.h"
+
+#include "server/networks/option_fields.h"
+
+namespace inr {
+
+inline constexpr std::string_view kFastPreset = "fast";
+inline constexpr std::string_view kPaperPreset = "paper";
+
+struct ParameterCounts {
+  int64_t trained;
+  int64_t network;  // Those of the stored ones that every sample is multiplied by.
+  int64_t stored;   // At most.
+};
+// Of a model with these options. Throws std::invalid_argument if they contradict each other.
+ParameterCounts CountParameters(const v1::Domain& domain, const v1::FitOptions& options);
+
+// The largest n from `low` to `high` for which `fits` holds, or `low`. It holds up to some n, then never.
+int64_t LargestThatFits(int64_t low, int64_t high, absl::FunctionRef<bool(int64_t)> fits);
+
+// To two significant digits, which keeps stored options readable.
+double Rounded(double number);
+
+inline double BudgetSeconds(const v1::FitOptions& options) {
+  return options.time().seconds() + options.time().nanos() * 1e-9;
+}
+
+// The options as they are being filled in. Whatever is set stays as it is, so the first default for an option counts.
+class Recipe {
+ public:
+  // The options have their encoding and network, and those that are set are in range.
+  Recipe(const v1::Domain& domain, v1::FitOptions& options) : domain(domain), options(options) {}
+
+  bool paper() const { return options.preset() == kPaperPreset; }
+  const v1::NetworkOptions& network() const { return options.network(); }
+  const v1::TrainingOptions& training() const { return options.training(); }
+  bool encoded() const { return options.encoding().kind_case() != v1::EncodingOptions::KIND_NOT_SET; }
+  int64_t samples() const;
+  int64_t longest_side() const;
+  ParameterCounts counts() const { return CountParameters(domain, options); }
+
+  void Default(std::initializer_list<NamedValue> defaults) const;
+  void DefaultBatch(int64_t size) const;
+  // Unless steps or time are given.
+  void DefaultSteps(int64_t steps) const;
+
+  // Sets the option `name`, and those in `followers` with it, to `largest`, or to the most that max_parameters allows.
+  // Every other option that shapes the field is set.
+  void DefaultSize(std::string_view name, int64_t largest,
+                   std::initializer_list<std::string_view> followers = {}) const;
+
+  // What the papers' recipes share: Adam with LibTorch's constants in float32, on every axis stretched to -1 to 1. The
+  // rate falls exponentially to `decay` times itself. An epoch is a pass over the samples, in batches of up to `batch`.
+  static constexpr int64_t kFullBatch = INT64_MAX;
+  void TrainAsPublished(double rate, double decay, int64_t epochs, int64_t batch) const;
+  // Our training of a dense network. The rates are Adam's and Muon's, and Adam's for when it trains everything.
+  struct Rates {
+    double rest;
+    double matrices;
+    double alone;
+  };
+  void TrainFast(Rates rates) const;
+
+  // For the options that no recipe has set.
+  void DefaultTheRest() const;
+
+  const v1::Domain& domain;
+  v1::FitOptions& options;
+};
+
+// Sets the encoding's options as it suits a network other than its own.
+void CompleteEncoding(const Recipe& recipe);
+
+// One for each architecture.
+void CompleteMultiGrid(const Recipe& recipe);
+void CompleteHashGrid(const Recipe& recipe);
+void CompleteDenseGrid(const Recipe& recipe);
+void CompleteRelu(const Recipe& recipe);
+void CompleteReluPe(const Recipe& recipe);
+void CompleteFourier(const Recipe& recipe);
+void CompleteSiren(const Recipe& recipe);
+void CompleteFiner(const Recipe& recipe);
+void CompleteIncode(const Recipe& recipe);
+void CompleteTuner(const Recipe& recipe);
+void CompleteSmn(const Recipe& recipe);
+void CompleteGauss(const Recipe& recipe);
+void CompleteWire(const Recipe& recipe);
+void CompleteMfn(const Recipe& recipe);
+void CompleteBacon(const Recipe& recipe);
+void CompleteBanf(const Recipe& recipe);
+
+}  // namespace inr
