@@ -2,6 +2,7 @@
 
 #include "server/api/request_checks.h"
 #include "server/base/status.h"
+#include "server/tensors/weights_file.h"
 
 namespace inr {
 
@@ -11,6 +12,20 @@ absl::StatusOr<DecodedPicture> Intake::Decode(const Caller& caller, std::string_
   INR_RETURN_IF_ERROR(Annotate(picture.status(), field));
   INR_RETURN_IF_ERROR(Annotate(CheckFitsInRecord("the colour profile", picture->signal.domain), field));
   return picture;
+}
+
+absl::StatusOr<v1::Signal> Intake::Identify(const Caller& caller, std::string_view field, std::string_view file) {
+  v1::Signal signal;
+  if (LooksLikeWeights(file)) {
+    INR_ASSIGN_OR_RETURN(const Slots::Slot slot, slots_.Await(caller));
+    INR_RETURN_IF_ERROR(Annotate(CheckWeightsFile(file), field));
+    signal.set_format("safetensors");
+  } else {
+    INR_ASSIGN_OR_RETURN(const DecodedPicture picture, Decode(caller, field, file));
+    signal.set_format(picture.format);
+    *signal.mutable_domain() = picture.signal.domain;
+  }
+  return signal;
 }
 
 absl::StatusOr<v1::Model> Intake::Describe(const Caller& caller, std::string_view field, std::string_view file) {

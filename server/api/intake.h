@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "inr/v1/signal.pb.h"
 
 #include "server/api/call.h"
 #include "server/api/slots.h"
@@ -19,6 +20,8 @@ class Intake {
   explicit Intake(ComputePool& pool) : cpu_(pool) {}
 
   absl::StatusOr<DecodedPicture> Decode(const Caller& caller, std::string_view field, std::string_view file);
+  // Opens a picture or a file of weights, and returns its format and its domain, if it has one.
+  absl::StatusOr<v1::Signal> Identify(const Caller& caller, std::string_view field, std::string_view file);
   // Loads a model file to prove it sound, and returns its description.
   absl::StatusOr<v1::Model> Describe(const Caller& caller, std::string_view field, std::string_view file);
 

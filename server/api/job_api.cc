@@ -5,10 +5,10 @@
 
 #include "google/protobuf/util/message_differencer.h"
 
+#include "server/api/job_inputs.h"
 #include "server/api/list.h"
 #include "server/api/request_checks.h"
 #include "server/base/status.h"
-#include "server/training/plan.h"
 #include "server/worker/event.h"
 
 namespace inr {
@@ -42,26 +42,13 @@ absl::StatusOr<v1::Job> JobApi::Submit(const Caller& caller, const v1::CreateJob
   }
   submission.job.set_model(request.model());
   *submission.job.mutable_labels() = request.labels();
-
-  v1::Domain domain;
-  if (request.has_signal_id()) {
-    INR_ASSIGN_OR_RETURN(const v1::Signal signal, context_.store.signals.Get(request.signal_id()));
-    domain = signal.domain();
-    submission.signal = signal.sha256();
-  } else if (request.has_signal_data()) {
-    INR_ASSIGN_OR_RETURN(const DecodedPicture picture,
-                         context_.intake.Decode(caller, "signal_data", request.signal_data()));
-    domain = picture.signal.domain;
-  } else {
-    return Invalid("input: set signal_id or signal_data");
-  }
-  INR_ASSIGN_OR_RETURN(*submission.job.mutable_options(), PlanFit(request.options(), domain));
+  INR_RETURN_IF_ERROR(PlanJob(context_, caller, request, submission));
 
   std::unique_ptr<Draft> draft;
   if (request.has_signal_data()) {
     INR_ASSIGN_OR_RETURN(draft, context_.store.blobs.Write([&](ByteSink sink) { return sink(request.signal_data()); }));
     INR_RETURN_IF_ERROR(draft->Sync());
-    submission.signal = draft.get();
+    submission.inputs[input::kSignal] = draft.get();
   }
   return context_.queue.Submit(submission);
 }

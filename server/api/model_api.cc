@@ -3,10 +3,12 @@
 #include <string>
 
 #include "server/api/chunk_sender.h"
+#include "server/api/figures.h"
 #include "server/api/list.h"
 #include "server/api/request_checks.h"
 #include "server/api/upload.h"
 #include "server/base/status.h"
+#include "server/evaluation/evaluate.h"
 #include "server/storage/random_id.h"
 
 namespace inr {
@@ -17,7 +19,10 @@ absl::Status ModelApi::Get(const v1::GetModelRequest& request, v1::GetModelRespo
 }
 
 absl::Status ModelApi::List(const v1::ListModelsRequest& request, v1::ListModelsResponse& response) {
-  return FillList(context_.store.models.List(PageOf(request)), response, *response.mutable_models());
+  INR_RETURN_IF_ERROR(FillList(context_.store.models.List(PageOf(request)), response, *response.mutable_models()));
+  // A curve is many times the rest of a record. GetModel has it.
+  for (v1::Model& model : *response.mutable_models()) model.clear_curve();
+  return absl::OkStatus();
 }
 
 absl::Status ModelApi::Delete(const v1::DeleteModelRequest& request) {
@@ -63,6 +68,30 @@ absl::Status ModelApi::Import(const Caller& caller, Receiver<v1::ImportModelRequ
     INR_RETURN_IF_ERROR(check_name(transaction));
     return store.models.Put(transaction, model, *draft);
   });
+}
+
+absl::Status ModelApi::Evaluate(const Caller& caller, const v1::EvaluateModelRequest& request,
+                                v1::EvaluateModelResponse& response) {
+  constexpr std::string_view kField = "reference_signal_id";
+  const EvaluationOptions options{
+      .score_gradients = request.score_gradients(), .level = LevelOf(request), .with_figures = request.with_figures()};
+  INR_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, source_.Stored(request.name()));
+  INR_RETURN_IF_ERROR(CheckLevel(model->description(), options.level));
+  const absl::StatusOr<v1::Signal> record = context_.store.signals.Get(request.reference_signal_id());
+  INR_RETURN_IF_ERROR(Annotate(record.status(), kField));
+  INR_RETURN_IF_ERROR(CheckIsPicture(kField, *record));
+  INR_RETURN_IF_ERROR(CheckReference(model->description().domain(), record->domain()));
+
+  INR_ASSIGN_OR_RETURN(const Slots::Slot slot, evaluations_.Await(caller));
+  INR_ASSIGN_OR_RETURN(const auto stored, context_.store.signals.Open(record->id()));
+  INR_ASSIGN_OR_RETURN(const DecodedPicture reference, context_.intake.Decode(caller, kField, stored.file->bytes()));
+  INR_ASSIGN_OR_RETURN(const Evaluation evaluation, inr::Evaluate(*model, reference.signal, options, context_.device,
+                                                                  [&] { return caller.CheckActive(); }));
+  *response.mutable_score() = evaluation.score;
+  if (evaluation.figures) {
+    INR_ASSIGN_OR_RETURN(*response.mutable_figures(), EncodeFigures(*evaluation.figures));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace inr

@@ -19,9 +19,9 @@ class ModelSource {
 
   // A cached model costs one look-up in memory. A running job is asked for its weights, which takes a moment.
   ModelCache::Result Resolve(const Caller& caller, const v1::Source& source);
+  ModelCache::Result Stored(std::string_view name);
 
  private:
-  ModelCache::Result Stored(std::string_view name);
   ModelCache::Result OfJob(const Caller& caller, const std::string& id);
   // FAILED_PRECONDITION if the job is not running, or stops before it has answered.
   ModelCache::Result Preview(const Caller& caller, const std::string& id);

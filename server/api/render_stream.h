@@ -54,6 +54,7 @@ absl::Status SendRawBands(const Model& model, const RenderPlan& plan, int64_t ba
 template <typename Response>
 absl::Status SendRender(const Caller& caller, const Model& model, const CheckedView& view, Sender<Response> send) {
   const RenderPlan& plan = view.plan;
+  INR_RETURN_IF_ERROR(CheckLevel(model.description(), plan.level));
   Response first;
   for (const int64_t size : plan.shape()) first.mutable_header()->add_shape(size);
   first.mutable_header()->set_format(view.layout.format);

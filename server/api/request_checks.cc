@@ -46,6 +46,11 @@ absl::Status CheckFitsInRecord(std::string_view what, const google::protobuf::Me
                                : Invalid(what, " takes ", size, " bytes; the limit is ", kMaxPartBytes);
 }
 
+absl::Status CheckIsPicture(std::string_view field, const v1::Signal& signal) {
+  return signal.has_domain() ? absl::OkStatus()
+                             : Invalid(field, ": the file holds ", signal.format(), " weights, but must be a picture");
+}
+
 absl::StatusOr<absl::Duration> ParseTtl(const google::protobuf::Duration& ttl) {
   const absl::Duration duration = absl::Seconds(ttl.seconds()) + absl::Nanoseconds(ttl.nanos());
   if (duration <= absl::ZeroDuration() || duration > kMaxTtl) {

@@ -1,6 +1,7 @@
 // Checks of the fields that several requests share. Each error is INVALID_ARGUMENT, and names its field.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,7 @@
 #include "google/protobuf/duration.pb.h"
 #include "google/protobuf/map.h"
 #include "google/protobuf/message_lite.h"
+#include "inr/v1/signal.pb.h"
 
 #include "server/base/status.h"
 
@@ -23,6 +25,9 @@ absl::Status CheckLabels(const google::protobuf::Map<std::string, std::string>& 
 // Refuses a part of a record that is too large for the record to be sent in one message.
 absl::Status CheckFitsInRecord(std::string_view what, const google::protobuf::MessageLite& part);
 
+// Refuses an upload of weights where samples are needed.
+absl::Status CheckIsPicture(std::string_view field, const v1::Signal& signal);
+
 absl::StatusOr<absl::Duration> ParseTtl(const google::protobuf::Duration& ttl);
 
 // Checks the labels and the `ttl` of a request that stores something. Returns the latter, infinite if it is unset.
@@ -30,6 +35,12 @@ template <typename Request>
 absl::StatusOr<absl::Duration> CheckLabelsAndTtl(const Request& request) {
   INR_RETURN_IF_ERROR(CheckLabels(request.labels()));
   return request.has_ttl() ? ParseTtl(request.ttl()) : absl::InfiniteDuration();
+}
+
+// The level of detail that a request asks for, which only its model can check.
+template <typename Request>
+std::optional<int> LevelOf(const Request& request) {
+  return request.has_level() ? std::optional(request.level()) : std::nullopt;
 }
 
 }  // namespace inr

@@ -15,15 +15,13 @@ absl::Status SignalApi::Upload(const Caller& caller, Receiver<v1::UploadSignalRe
   INR_ASSIGN_OR_RETURN(const absl::Duration ttl, CheckLabelsAndTtl(request));
   INR_ASSIGN_OR_RETURN(const std::unique_ptr<Draft> draft, ReceiveDraft(caller, request, receive, store.blobs));
   INR_ASSIGN_OR_RETURN(const std::unique_ptr<Blob> file, draft->Open());
-  INR_ASSIGN_OR_RETURN(const DecodedPicture picture, context_.intake.Decode(caller, "file", file->bytes()));
+  v1::Signal& signal = *response.mutable_signal();
+  INR_ASSIGN_OR_RETURN(signal, context_.intake.Identify(caller, "file", file->bytes()));
 
   const absl::Time now = context_.clock();
-  v1::Signal& signal = *response.mutable_signal();
   signal.set_id("signal-" + RandomId());
-  signal.set_format(picture.format);
   signal.set_size_bytes(draft->size_bytes());
   signal.set_sha256(draft->sha256());
-  *signal.mutable_domain() = picture.signal.domain;
   *signal.mutable_labels() = request.labels();
   *signal.mutable_create_time() = ToTimestamp(now);
   SetExpiry(signal, now, ttl);

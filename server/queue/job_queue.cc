@@ -85,12 +85,7 @@ absl::StatusOr<v1::Job> JobQueue::Submit(const Submission& submission) {
     INR_ASSIGN_OR_RETURN(std::optional<v1::Job> earlier, SelectByRequestId(transaction, submission.request_id));
     if (earlier) return *std::move(earlier);
     if (!submission.replace) INR_RETURN_IF_ERROR(CheckModelNameIsFree(transaction, row.job.model()));
-    if (Draft* const* draft = std::get_if<Draft*>(&submission.signal)) {
-      INR_RETURN_IF_ERROR(Replace(transaction, row.signal, **draft));
-    } else {
-      row.signal = std::get<std::string>(submission.signal);
-      INR_RETURN_IF_ERROR(Annotate(store_.blobs.Retain(transaction, row.signal), "signal_id"));
-    }
+    INR_RETURN_IF_ERROR(HoldInputs(transaction, row.job.id(), submission));
     INR_RETURN_IF_ERROR(InsertJob(transaction, row, submission.request_id));
     transaction.Notify(kQueued, row.job.id());
     return row.job;
@@ -192,10 +187,10 @@ Subscription JobQueue::OnRequest(const Lease& lease, std::function<void()> wake)
   return store_.database.Listen(kRequested, OnlyFor(lease.job.id(), std::move(wake)));
 }
 
-absl::StatusOr<std::unique_ptr<Blob>> JobQueue::ReadSignal(const Lease& lease) {
-  return store_.blobs.Read([&](Transaction& transaction) -> absl::StatusOr<std::string> {
-    INR_ASSIGN_OR_RETURN(const JobRow row, SelectLeased(transaction, lease));
-    return row.signal;
+absl::StatusOr<std::unique_ptr<Blob>> JobQueue::ReadInput(const Lease& lease, std::string_view name) {
+  return ReadIfAny([&](Transaction& transaction) -> absl::StatusOr<std::string> {
+    INR_RETURN_IF_ERROR(SelectLeased(transaction, lease).status());
+    return SelectInput(transaction, lease.job.id(), name);
   });
 }
 
@@ -286,6 +281,23 @@ absl::StatusOr<JobQueue::Summary> JobQueue::Summarize() {
   });
 }
 
+absl::Status JobQueue::HoldInputs(Transaction& transaction, std::string_view id, const Submission& submission) {
+  std::vector<Draft*> drafts;
+  for (const auto& [name, file] : submission.inputs) {
+    Draft* const* draft = std::get_if<Draft*>(&file);
+    const std::string& sha256 = draft != nullptr ? (*draft)->sha256() : std::get<std::string>(file);
+    if (draft != nullptr) {
+      drafts.push_back(*draft);
+    } else {
+      INR_RETURN_IF_ERROR(Annotate(store_.blobs.Retain(transaction, sha256), name));
+    }
+    INR_RETURN_IF_ERROR(InsertInput(transaction, id, name, sha256));
+  }
+  // Last, so that a stored file that has just been deleted leaves no draft behind.
+  for (Draft* draft : drafts) INR_RETURN_IF_ERROR(store_.blobs.Adopt(transaction, *draft));
+  return absl::OkStatus();
+}
+
 absl::Status JobQueue::ChangeLeased(const Lease& lease, absl::FunctionRef<absl::Status(Transaction&, JobRow&)> change) {
   return store_.database.Write([&](Transaction& transaction) {
     INR_ASSIGN_OR_RETURN(JobRow row, SelectLeased(transaction, lease));
@@ -317,9 +329,10 @@ absl::Status JobQueue::End(Transaction& transaction, JobRow& row, v1::Job::State
   *row.job.mutable_end_time() = ToTimestamp(now);
   SetExpiry(row.job, now, row.ttl);
   if (row.job.has_progress()) row.job.mutable_progress()->clear_seconds_left();
-  for (std::string* sha256 : {&row.signal, &row.checkpoint, &row.preview}) {
-    INR_RETURN_IF_ERROR(store_.blobs.Release(transaction, std::exchange(*sha256, "")));
-  }
+  INR_ASSIGN_OR_RETURN(std::vector<std::string> held, DeleteInputs(transaction, row.job.id()));
+  held.push_back(std::exchange(row.checkpoint, ""));
+  held.push_back(std::exchange(row.preview, ""));
+  for (const std::string& sha256 : held) INR_RETURN_IF_ERROR(store_.blobs.Release(transaction, sha256));
   return absl::OkStatus();
 }
 

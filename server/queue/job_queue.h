@@ -17,6 +17,7 @@
 #include "inr/v1/job.pb.h"
 #include "inr/v1/model.pb.h"
 
+#include "server/queue/input_names.h"
 #include "server/storage/clock.h"
 #include "server/storage/paging.h"
 #include "server/storage/store.h"
@@ -31,8 +32,9 @@ inline bool HasEnded(const v1::Job& job) { return job.state() != v1::Job::QUEUED
 struct Submission {
   // Gives the options, the labels and the model's name, which if empty becomes a unique one.
   v1::Job job;
-  // The digest of a stored file, or a synced draft.
-  std::variant<std::string, Draft*> signal;
+  // The files that the job holds until it ends, by the names in input_names.h: each the digest of a stored file, or a
+  // synced draft.
+  std::map<std::string_view, std::variant<std::string, Draft*>> inputs;
   bool replace = false;
   std::string request_id;
   absl::Duration ttl = absl::InfiniteDuration();
@@ -90,8 +92,8 @@ class JobQueue {
   // Calls `wake` whenever a heartbeat has something new to learn.
   Subscription OnRequest(const Lease& lease, std::function<void()> wake);
 
-  absl::StatusOr<std::unique_ptr<Blob>> ReadSignal(const Lease& lease);
-  // Null if there is none.
+  // Each is null if there is none.
+  absl::StatusOr<std::unique_ptr<Blob>> ReadInput(const Lease& lease, std::string_view name);
   absl::StatusOr<std::unique_ptr<Blob>> ReadCheckpoint(const Lease& lease);
 
   // Renews the lease and records progress. Returns the newest ticket that waits for a preview, or 0.
@@ -113,6 +115,7 @@ class JobQueue {
   absl::StatusOr<Summary> Summarize();
 
  private:
+  absl::Status HoldInputs(Transaction& transaction, std::string_view id, const Submission& submission);
   // Applies `change` to the leased job and stores the result, in one transaction.
   absl::Status ChangeLeased(const Lease& lease, absl::FunctionRef<absl::Status(Transaction&, JobRow&)> change);
   absl::Status RevokeLeasesEndedBy(Transaction& transaction, absl::Time time);

@@ -1,4 +1,4 @@
-// How a job is kept in the `jobs` table. Only JobQueue uses this.
+// How a job is kept in the tables `jobs` and `job_inputs`. Only JobQueue uses this.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +19,7 @@ namespace inr {
 struct JobRow {
   v1::Job job;
   absl::Duration ttl;
-  // The digests of the blobs that the job holds a reference to, or empty.
-  std::string signal;
+  // The digests of blobs that the job holds a reference to, or empty.
   std::string checkpoint;
   std::string preview;
   // `preview` answers the first `previews_served` requests.
@@ -39,5 +38,12 @@ absl::StatusOr<std::vector<JobRow>> SelectJobs(Transaction& transaction, std::st
                                                std::initializer_list<SqlParameter> parameters);
 // NOT_FOUND for an unknown id.
 absl::StatusOr<JobRow> SelectJob(Transaction& transaction, std::string_view id);
+
+// The caller counts the references to the blobs of a job's inputs.
+absl::Status InsertInput(Transaction& transaction, std::string_view id, std::string_view name, std::string_view sha256);
+// The digest, or empty if the job has no such input.
+absl::StatusOr<std::string> SelectInput(Transaction& transaction, std::string_view id, std::string_view name);
+// Returns the digest of each.
+absl::StatusOr<std::vector<std::string>> DeleteInputs(Transaction& transaction, std::string_view id);
 
 }  // namespace inr

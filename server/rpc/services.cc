@@ -113,6 +113,10 @@ class ModelService final : public v1::ModelService::Service {
                      v1::ImportModelResponse* response) override {
     return import_.Serve(context, [&](Call& call) { return api_.Import(call, call.ReceiverOn(*stream), *response); });
   }
+  Status EvaluateModel(ServerContext* context, const v1::EvaluateModelRequest* request,
+                       v1::EvaluateModelResponse* response) override {
+    return evaluate_.Serve(context, [&](Call& call) { return api_.Evaluate(call, *request, *response); });
+  }
 
  private:
   ModelApi api_;
@@ -122,6 +126,7 @@ class ModelService final : public v1::ModelService::Service {
   Method delete_{calls_, "DeleteModel"};
   Method export_{calls_, "ExportModel", kStream};
   Method import_{calls_, "ImportModel", kStream};
+  Method evaluate_{calls_, "EvaluateModel", kStream};  // It may last as long as one.
 };
 
 class QueryService final : public v1::QueryService::Service {

@@ -50,7 +50,6 @@ constexpr const char* kMigrations[] = {R"sql(
     model TEXT NOT NULL,
     request_id TEXT NOT NULL,
     ttl INTEGER NOT NULL,
-    signal_blob TEXT NOT NULL,
     checkpoint_blob TEXT NOT NULL DEFAULT '',
     preview_blob TEXT NOT NULL DEFAULT '',
     previews_requested INTEGER NOT NULL DEFAULT 0,
@@ -64,6 +63,13 @@ constexpr const char* kMigrations[] = {R"sql(
   CREATE INDEX jobs_by_model ON jobs (model, state);
   CREATE INDEX jobs_by_expiry ON jobs (expire_time);
   CREATE UNIQUE INDEX jobs_by_request ON jobs (request_id) WHERE request_id <> '';
+
+  CREATE TABLE job_inputs (
+    job TEXT NOT NULL,
+    name TEXT NOT NULL,
+    blob TEXT NOT NULL,
+    PRIMARY KEY (job, name)
+  ) STRICT;
 )sql"};
 constexpr int64_t kSchemaVersion = std::ssize(kMigrations);
 

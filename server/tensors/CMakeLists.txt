@@ -1,3 +1,3 @@
 inr_library(tensors
-  SOURCES custom_gradient.cc guarded.cc parameters.cc safetensors.cc uploaded.cc
+  SOURCES custom_gradient.cc guarded.cc parameters.cc safetensors.cc uploaded.cc weights_file.cc
   PUBLIC inr_kernels LibTorch)

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/log/absl_log.h"
@@ -18,6 +19,8 @@ namespace {
 
 // After a preview, training goes on this many times as long as the preview took, however often one is asked for.
 constexpr int kTrainingPerPreview = 4;
+
+std::string_view BytesOf(const std::unique_ptr<Blob>& file) { return file == nullptr ? "" : file->bytes(); }
 
 class Attempt {
  public:
@@ -59,22 +62,35 @@ class Attempt {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Signal> DecodeSignal() {
-    INR_ASSIGN_OR_RETURN(const std::unique_ptr<Blob> file, queue_.ReadSignal(lease_));
-    INR_ASSIGN_OR_RETURN(DecodedPicture picture, DecodePicture(file->bytes()));
-    return std::move(picture.signal);
+  // Null if the job has no such input.
+  absl::StatusOr<std::unique_ptr<Blob>> ReadInput(std::string_view name) {
+    absl::StatusOr<std::unique_ptr<Blob>> file = queue_.ReadInput(lease_, name);
+    INR_RETURN_IF_ERROR(Annotate(file.status(), name));
+    return file;
+  }
+
+  absl::StatusOr<std::optional<Signal>> DecodeInput(std::string_view name) {
+    INR_ASSIGN_OR_RETURN(const std::unique_ptr<Blob> file, ReadInput(name));
+    if (file == nullptr) return std::nullopt;
+    absl::StatusOr<DecodedPicture> picture = DecodePicture(file->bytes());
+    INR_RETURN_IF_ERROR(Annotate(picture.status(), name));
+    return std::move(picture->signal);
   }
 
   absl::Status CreateFit() {
-    const absl::StatusOr<Signal> signal = DecodeSignal();
-    INR_RETURN_IF_ERROR(Annotate(signal.status(), "signal"));
+    INR_ASSIGN_OR_RETURN(const std::optional<Signal> signal, DecodeInput(input::kSignal));
+    if (!signal) return absl::InternalError("the job has no signal");
+    INR_ASSIGN_OR_RETURN(const std::optional<Signal> reference, DecodeInput(input::kReference));
+    INR_ASSIGN_OR_RETURN(const std::unique_ptr<Blob> start_model, ReadInput(input::kStartModel));
+    INR_ASSIGN_OR_RETURN(const std::unique_ptr<Blob> extractor, ReadInput(input::kExtractor));
+    const FitInputs inputs{*signal, reference, BytesOf(start_model), BytesOf(extractor)};
     const auto create_from = [&](std::string_view checkpoint) {
-      INR_ASSIGN_OR_RETURN(fit_, context_.create_fit(lease_.job.options(), {*signal}, checkpoint, context_.device));
+      INR_ASSIGN_OR_RETURN(fit_, context_.create_fit(lease_.job.options(), inputs, checkpoint, context_.device));
       return absl::OkStatus();
     };
     const auto resume = [&] {
       INR_ASSIGN_OR_RETURN(const std::unique_ptr<Blob> checkpoint, queue_.ReadCheckpoint(lease_));
-      return create_from(checkpoint == nullptr ? "" : checkpoint->bytes());
+      return create_from(BytesOf(checkpoint));
     };
     absl::Status resumed = resume();
     if (!absl::IsDataLoss(resumed)) return resumed;

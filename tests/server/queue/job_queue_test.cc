@@ -48,7 +48,7 @@ class JobQueueTest : public testing::Test {
   absl::StatusOr<Job> Submit(const std::string& model = "", Submission submission = {}) {
     const auto signal = File("signal");
     submission.job.set_model(model);
-    submission.signal = signal.get();
+    submission.inputs[input::kSignal] = signal.get();
     return queue_->Submit(submission);
   }
 
@@ -77,7 +77,7 @@ TEST_F(JobQueueTest, RunsJobsInOrderAndPublishesTheirModels) {
   const Lease lease = Claim();
   EXPECT_EQ(lease.job.id(), first.id());
   EXPECT_EQ(ToTime(lease.job.start_time()) - ToTime(lease.job.create_time()), absl::Seconds(3));
-  EXPECT_EQ(Must(queue_->ReadSignal(lease))->bytes(), "signal");
+  EXPECT_EQ(Must(queue_->ReadInput(lease, input::kSignal))->bytes(), "signal");
   EXPECT_EQ(Must(queue_->ReadCheckpoint(lease)), nullptr);
   ASSERT_THAT(queue_->Heartbeat(lease, AtStep(7)), IsOk());
   EXPECT_EQ(Get(first).steps(), 7);
@@ -95,6 +95,31 @@ TEST_F(JobQueueTest, RunsJobsInOrderAndPublishesTheirModels) {
   EXPECT_EQ(model.labels().at("owner"), "ada");
   EXPECT_THAT(disk_.BlobContents(), UnorderedElementsAre("signal", "weights"));
   EXPECT_EQ(Claim().job.id(), second.id());
+  EXPECT_EQ(Claim().job.id(), "");
+}
+
+TEST_F(JobQueueTest, HoldsEveryInputUntilTheJobEnds) {
+  Must(Submit("model"));
+  ASSERT_THAT(Complete(Claim(), "old weights"), IsOk());
+  const auto same_as_signal = File("signal");
+  Must(Submit("model",
+              {.inputs = {{input::kStartModel, Sha256::Of("old weights")}, {input::kReference, same_as_signal.get()}},
+               .replace = true}));
+  ASSERT_THAT(store().models.Delete("model"), IsOk());
+
+  const Lease lease = Claim();
+  EXPECT_EQ(Must(queue_->ReadInput(lease, input::kStartModel))->bytes(), "old weights");
+  EXPECT_EQ(Must(queue_->ReadInput(lease, input::kReference))->bytes(), "signal");
+  EXPECT_EQ(Must(queue_->ReadInput(lease, input::kExtractor)), nullptr);
+  ASSERT_THAT(Complete(lease, "new weights"), IsOk());
+  EXPECT_THAT(queue_->ReadInput(lease, input::kReference), FailsWith(kAborted));
+  EXPECT_THAT(disk_.BlobContents(), ElementsAre("new weights"));
+}
+
+TEST_F(JobQueueTest, AnInputThatIsGoneLeavesNothingOfTheOthers) {
+  const Submission submission{.inputs = {{"weights", Sha256::Of("deleted")}}};
+  EXPECT_THAT(Submit("model", submission), FailsWith(kNotFound, "weights"));
+  EXPECT_THAT(disk_.BlobContents(), IsEmpty());
   EXPECT_EQ(Claim().job.id(), "");
 }
 
@@ -194,13 +219,13 @@ TEST_F(JobQueueTest, AJobKeepsItsSignalsFile) {
   signal.set_id("signal");
   const auto file = File("picture");
   ASSERT_THAT(store().database.Write([&](Transaction& t) { return store().signals.Put(t, signal, *file); }), IsOk());
-  Must(queue_->Submit({.signal = file->sha256()}));
+  Must(queue_->Submit({.inputs = {{input::kSignal, file->sha256()}}}));
   ASSERT_THAT(store().signals.Delete("signal"), IsOk());
   const Lease lease = Claim();
-  EXPECT_EQ(Must(queue_->ReadSignal(lease))->bytes(), "picture");
+  EXPECT_EQ(Must(queue_->ReadInput(lease, input::kSignal))->bytes(), "picture");
   ASSERT_THAT(queue_->Fail(lease, "bad \xff byte"), IsOk());
   EXPECT_EQ(Get(lease.job).error(), "bad ? byte");
-  EXPECT_THAT(queue_->Submit({.signal = Sha256::Of("picture")}), FailsWith(kNotFound, "signal_id"));
+  EXPECT_THAT(queue_->Submit({.inputs = {{input::kSignal, Sha256::Of("picture")}}}), FailsWith(kNotFound, "signal"));
 }
 
 TEST_F(JobQueueTest, CancelAndDeleteFollowTheState) {

@@ -304,6 +304,9 @@ TEST_F(RpcTest, RefusesBadJobsAtSubmission) {
       {kInvalidArgument, "input", [](Request& r) { r.clear_input(); }},
       {kInvalidArgument, "signal_data", [](Request& r) { r.mutable_signal_data()->resize(200); }},
       {kNotFound, "signal \"absent\"", [](Request& r) { r.set_signal_id("absent"); }},
+      {kNotFound, "reference_signal_id", [](Request& r) { r.set_reference_signal_id("absent"); }},
+      {kNotFound, "extractor_signal_id", [](Request& r) { r.set_extractor_signal_id("absent"); }},
+      {kNotFound, "from_model", [](Request& r) { r.set_from_model("absent"); }},
       {kInvalidArgument, "model: \"../up\"", [](Request& r) { r.set_model("../up"); }},
       {kInvalidArgument, "model", [](Request& r) { r.set_model(std::string(100'000, 'x')); }},
       {kInvalidArgument, "request_id", [](Request& r) { r.set_request_id(std::string(129, 'x')); }},
@@ -439,6 +442,49 @@ TEST_F(RpcTest, ChecksQueriesAndStreamsLargeOnes) {
   EXPECT_THAT(answers[1].values().shape(), ElementsAre(1, 3));
   EXPECT_EQ(Floats(answers[1].values().data()), Values(QueryOf("ramp", {0.75f, 0.25f})));
   EXPECT_THAT(Call(&Queries::StreamQuery, {second}), FailsWith(kInvalidArgument, "source"));
+}
+
+TEST_F(RpcTest, AGradientsAnswerIsLargerAndStillFitsAMessage) {
+  Fit(FitRequest("ramp"));
+  constexpr int kMostPoints = 174'720;
+  const auto ask = [&](int count, int derivative = v1::QueryRequest::GRADIENT) {
+    v1::QueryRequest request = QueryOf("ramp", std::vector<float>(2 * count, 0.5f));
+    request.set_derivative(static_cast<v1::QueryRequest::Derivative>(derivative));
+    return Call(&Queries::Query, request);
+  };
+  EXPECT_THAT(ask(kMostPoints + 1), FailsWith(kInvalidArgument, "at most 174720"));
+  EXPECT_THAT(ask(1, 7), FailsWith(kInvalidArgument, "derivative"));
+  const v1::Tensor answer = Must(ask(kMostPoints)).values();
+  EXPECT_THAT(answer.shape(), ElementsAre(kMostPoints, 3, 2));
+  const std::vector<float> values = Floats(answer.data());
+  EXPECT_THAT(std::vector(values.end() - 6, values.end()), Pointwise(FloatNear(0.3f), {1, 0, 0, 1, 0, 0}));
+
+  v1::QueryRequest no_points = QueryOf("ramp", {});
+  no_points.set_level(0);
+  EXPECT_THAT(Call(&Queries::Query, no_points).status().message(), HasSubstr("level"));
+}
+
+TEST_F(RpcTest, EvaluatesAModelAgainstAnUploadOfAnotherSize) {
+  Fit(FitRequest("ramp"));
+  auto request = About<v1::EvaluateModelRequest>("ramp");
+  EXPECT_THAT(Call(&Models::EvaluateModel, request), FailsWith(kNotFound, "reference_signal_id"));
+  const auto upload = Carrying<v1::UploadSignalRequest>(RampPicture(48, 32));
+  request.set_reference_signal_id(Must(Call(&Signals::UploadSignal, {upload})).signal().id());
+  const v1::EvaluateModelResponse plain = Must(Call(&Models::EvaluateModel, request));
+  EXPECT_EQ(plain.score().split(), v1::Score::REFERENCE);
+  EXPECT_GT(plain.score().psnr(), 30);
+  EXPECT_FALSE(plain.has_figures());
+  AwaitEnd("EvaluateModel", "OK");
+
+  request.set_with_figures(true);
+  const v1::Figures figures = Must(Call(&Models::EvaluateModel, request)).figures();
+  EXPECT_THAT(Must(DecodePicture(figures.error_map())).signal.domain.size(), ElementsAre(48, 32));
+}
+
+TEST_F(RpcTest, AListOfModelsLeavesOutTheirCurves) {
+  Fit(FitRequest("ramp"));
+  EXPECT_GT(Must(Call(&Models::GetModel, About<v1::GetModelRequest>("ramp"))).model().curve_size(), 0);
+  EXPECT_EQ(Must(Call(&Models::ListModels, {})).models(0).curve_size(), 0);
 }
 
 TEST_F(RpcTest, RendersMoreThanAMessageHolds) {

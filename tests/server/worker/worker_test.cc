@@ -70,7 +70,7 @@ class WorkerTest : public testing::Test {
     v1::FitOptions options;
     options.set_steps(steps);
     const auto signal = SyncedDraft(store_.blobs, RampPicture());
-    Submission submission{.signal = signal.get()};
+    Submission submission{.inputs = {{input::kSignal, signal.get()}}};
     submission.job.set_model(model);
     *submission.job.mutable_options() = Must(PlanFit(options, Must(DecodePicture(RampPicture())).signal.domain));
     return Must(queue_.Submit(submission));
