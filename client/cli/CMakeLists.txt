@@ -1,5 +1,7 @@
 inr_library(cli
   SOURCES command_line.cc commands.cc files.cc interrupts.cc progress_display.cc requests.cc text.cc
+          compare/chart.cc compare/compare.cc compare/curves.cc compare/design.cc compare/html.cc compare/inputs.cc
+          compare/page.cc compare/results.cc compare/runner.cc compare/sheet.cc compare/tables.cc
   PUBLIC inr_client
   PRIVATE inr_npy absl::cleanup CLI11::CLI11 indicators::indicators)
 target_compile_definitions(inr_cli PRIVATE INR_VERSION="${PROJECT_VERSION}")

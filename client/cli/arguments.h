@@ -26,6 +26,8 @@ struct Arguments {
   // How to fit.
   std::string task;
   std::string architecture;
+  std::string preset;
+  std::string encoding;
   std::vector<std::string> settings;
   std::optional<int64_t> steps;
   std::optional<std::string> time;
@@ -33,12 +35,27 @@ struct Arguments {
   std::optional<int64_t> max_parameters;
   std::optional<int64_t> batch_size;
   std::optional<uint64_t> seed;
+  std::optional<double> hold_out;
+  std::optional<std::string> from_model;
+  std::optional<std::string> extractor;  // A file's path.
   bool detach = false;
 
-  // What to render.
+  // How to score.
+  std::optional<std::string> reference;  // A file's path.
+  bool gradient_psnr = false;
+
+  // What to compare. `architecture` is then a list, and `output` a folder.
+  std::vector<std::string> inputs;  // Paths of files and folders.
+  std::optional<std::string> sweep;
+  int seeds = 1;
+  bool keep = false;
+
+  // What to render or query.
   std::optional<double> scale;
   std::optional<std::string> size;
   std::optional<std::string> region;
+  std::optional<int> level;
+  std::optional<std::string> derivative;
 
   // Which jobs to list.
   std::optional<std::string> state;

@@ -25,10 +25,13 @@ class Grammar {
     app_.add_flag("--json", arguments_.json, "Print results in Protobuf's JSON form");
     AddFitting();
     AddAnswering();
+    AddComparing();
     AddJobs();
     AddSignals();
     AddModels();
-    AddCommand(app_, "architectures", "List the architectures, with their options and defaults", ListArchitectures);
+    AddCommand(app_, "architectures", "List the architectures, or the options of one", ListArchitectures)
+        .add_option("NAME", arguments_.architecture, "Show this one's options, with their fast and paper values")
+        ->type_name("");
   }
 
   absl::StatusOr<Command> Parse(int argc, const char* const* argv) {
@@ -68,8 +71,12 @@ class Grammar {
     Require(command, "INPUT", arguments_.input, "A PNG, JPEG, WebP, TIFF, EXR or .npy file");
   }
 
-  void AddLabelsAndExpiry(CLI::App& command) {
+  void AddLabels(CLI::App& command) {
     AddPairs(command, "--label", arguments_.labels, "Attach a label; may be repeated");
+  }
+
+  void AddLabelsAndExpiry(CLI::App& command) {
+    AddLabels(command);
     command.add_option("--expire", arguments_.expire, "Delete it after this long, such as 1h")->type_name("DURATION");
   }
 
@@ -79,9 +86,13 @@ class Grammar {
     AddLabelsAndExpiry(command);
   }
 
-  void AddFitOptions(CLI::App& command) {
+  // Returns --arch.
+  CLI::Option& AddFitOptions(CLI::App& command) {
     command.add_option("--task", arguments_.task, "What to fit; by default it follows from the file");
-    command.add_option("--arch", arguments_.architecture, "One of `inr architectures`");
+    CLI::Option* architecture = command.add_option("--arch", arguments_.architecture, "One of `inr architectures`");
+    command.add_option("--encoding", arguments_.encoding, "Put this encoding before the network, in place of its own");
+    command.add_option("--preset", arguments_.preset, "Our tuning, the default, or the published recipe")
+        ->type_name("fast|paper");
     AddPairs(command, "--set", arguments_.settings, "Set an option of the architecture; may be repeated");
     command.add_option("--steps", arguments_.steps, "Stop after this many steps");
     command.add_option("--time", arguments_.time, "Stop after training this long, such as 10s")->type_name("DURATION");
@@ -89,6 +100,28 @@ class Grammar {
     command.add_option("--max-parameters", arguments_.max_parameters, "Store at most this many numbers");
     command.add_option("--batch", arguments_.batch_size, "Samples per step");
     command.add_option("--seed", arguments_.seed, "Seeds the weights and the sampling");
+    return *architecture;
+  }
+
+  void AddGradientPsnr(CLI::App& command) {
+    command.add_flag("--gradient-psnr", arguments_.gradient_psnr, "Score the gradients too");
+  }
+
+  // What only a fit that is stored can use. Returns --reference.
+  CLI::Option& AddJobOptions(CLI::App& command) {
+    command.add_option("--extractor", arguments_.extractor, "Pretrained safetensors weights for incode's extractor")
+        ->type_name("FILE");
+    command
+        .add_option("--hold-out", arguments_.hold_out, "Keep this share of the samples from the fit, and score on them")
+        ->type_name("SHARE");
+    AddGradientPsnr(command);
+    return *command
+                .add_option("--reference", arguments_.reference, "Score against this picture, which the fit never sees")
+                ->type_name("FILE");
+  }
+
+  void AddLevel(CLI::App& command) {
+    command.add_option("--level", arguments_.level, "A band-limited model's level of detail; 0 is the coarsest");
   }
 
   void AddView(CLI::App& command) {
@@ -109,6 +142,8 @@ class Grammar {
     AddPicture(fit);
     AddNewModel(fit);
     AddFitOptions(fit);
+    AddJobOptions(fit);
+    fit.add_option("--from", arguments_.from_model, "Start from this model's weights")->type_name("MODEL");
     fit.add_flag("--detach", arguments_.detach, "Print the job's id and do not wait");
 
     CLI::App& upscale = AddCommand(app_, "upscale", "Fit a picture and render it, storing nothing", Upscale);
@@ -121,11 +156,42 @@ class Grammar {
     CLI::App& render = AddCommand(app_, "render", "Render a model at any size", Render);
     AddSource(render);
     AddView(render);
+    AddLevel(render);
 
     CLI::App& query = AddCommand(app_, "query", "Evaluate a model at points", Query);
     AddSource(query);
     Require(query, "--points", arguments_.input, "A .npy file of N x d coordinates from 0 to 1, x first");
     Require(query, "-o,--output", arguments_.output, "The .npy file for the N x channels values");
+    query
+        .add_option("--derivative", arguments_.derivative,
+                    "Write N x channels x d gradients, or N x channels Laplacians")
+        ->type_name("gradient|laplacian");
+    AddLevel(query);
+
+    CLI::App& evaluate = AddCommand(app_, "evaluate", "Score a model against a picture", Evaluate);
+    Require(evaluate, "MODEL", arguments_.model, "A model's name");
+    evaluate.add_option("--reference", arguments_.reference, "The truth, at any size")->required()->type_name("FILE");
+    AddLevel(evaluate);
+    AddGradientPsnr(evaluate);
+  }
+
+  void AddComparing() {
+    CLI::App& compare =
+        AddCommand(app_, "compare", "Fit several architectures at an equal budget, and report", Compare);
+    compare.add_option("INPUT", arguments_.inputs, "Pictures, or folders of them")->required()->type_name("");
+    compare.add_option("-o,--output", arguments_.output, "The folder for the tables and the page")
+        ->required()
+        ->type_name("DIR");
+    AddFitOptions(compare).description("Some of `inr architectures`")->required()->type_name("A,B,...");
+    AddJobOptions(compare)
+        .description("Score against this picture, or against each input's namesake in this folder")
+        ->type_name("PATH");
+    compare
+        .add_option("--sweep", arguments_.sweep, "Try each value of an option, or of batch, steps or max-parameters")
+        ->type_name("OPTION=V1,V2,...");
+    compare.add_option("--seeds", arguments_.seeds, "Repeat each fit with this many seeds, from --seed on");
+    compare.add_flag("--keep", arguments_.keep, "Leave the signals, jobs and models on the server");
+    AddLabels(compare);
   }
 
   void AddJobs() {
@@ -144,7 +210,8 @@ class Grammar {
 
   void AddSignals() {
     CLI::App& signals = AddGroup("signals", "Upload, list and delete signals");
-    CLI::App& upload = AddCommand(signals, "upload", "Store a picture, and print its id", UploadSignal);
+    CLI::App& upload =
+        AddCommand(signals, "upload", "Store a picture or safetensors weights, and print its id", UploadSignal);
     AddPicture(upload);
     AddLabelsAndExpiry(upload);
     AddCommand(signals, "list", "List signals, newest first", ListSignals);

@@ -1,7 +1,9 @@
 #include "client/cli/commands.h"
 
+#include <algorithm>
 #include <format>
 #include <iostream>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,8 +25,7 @@ namespace {
 
 // Prints `message` if JSON was asked for, and otherwise `text`.
 absl::Status Print(const Invocation& invocation, const google::protobuf::Message& message, std::string_view text) {
-  std::cout << (invocation.arguments.json ? Json(message) : text) << std::flush;
-  return std::cout ? absl::OkStatus() : absl::DataLossError("cannot write to standard output");
+  return WriteStandardOutput(invocation.arguments.json ? Json(message) : text);
 }
 
 template <typename Resource>
@@ -65,11 +66,6 @@ absl::Status Outcome(const v1::Job& job) {
   return absl::AbortedError(absl::StrCat("job ", job.id(), " failed: ", job.error()));
 }
 
-absl::StatusOr<v1::Job> WaitWithProgress(const client::Client& client, std::string_view id) {
-  ProgressDisplay display;
-  return client.WatchJob(id, [&](const v1::Job& job) { display.Show(job); });
-}
-
 // A fit also succeeds when its steps or its time run out before the target is reached.
 void ReportFit(const v1::FitOptions& options, const v1::Progress& progress) {
   std::string line = std::format("Fitted in {:.2f} s and {} steps: {:.2f} dB on the training samples",
@@ -81,15 +77,27 @@ void ReportFit(const v1::FitOptions& options, const v1::Progress& progress) {
 
 absl::Status ReportEndedJob(const Invocation& invocation, const v1::Job& job) {
   const bool succeeded = job.state() == v1::Job::SUCCEEDED;
-  if (succeeded) ReportFit(job.options(), job.progress());
+  if (succeeded) {
+    ReportFit(job.options(), job.progress());
+    // The model may have been deleted or replaced since.
+    const absl::StatusOr<v1::Model> model = invocation.client.GetModel(job.model());
+    if (model.ok() && model->job_id() == job.id()) std::cerr << ScoresAndLevels(*model);
+  }
   INR_RETURN_IF_ERROR(Print(invocation, job, succeeded ? job.model() + "\n" : ""));
   return Outcome(job);
+}
+
+absl::StatusOr<std::optional<std::string>> ReadIfGiven(const std::optional<std::string>& path) {
+  if (!path) return std::nullopt;
+  return ReadFile(*path);
 }
 
 absl::StatusOr<v1::Job> Submit(const Invocation& invocation) {
   INR_ASSIGN_OR_RETURN(v1::CreateJobRequest request, MakeCreateJobRequest(invocation.arguments));
   INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(invocation.arguments.input));
-  return invocation.client.Fit(file, std::move(request));
+  INR_ASSIGN_OR_RETURN(const std::optional<std::string> reference, ReadIfGiven(invocation.arguments.reference));
+  INR_ASSIGN_OR_RETURN(const std::optional<std::string> extractor, ReadIfGiven(invocation.arguments.extractor));
+  return invocation.client.Fit(file, std::move(request), {.reference = reference, .extractor = extractor});
 }
 
 absl::StatusOr<v1::Tensor> ReadPoints(const std::string& path) {
@@ -145,9 +153,10 @@ absl::Status Render(const Invocation& invocation) {
 
 absl::Status Query(const Invocation& invocation) {
   INR_ASSIGN_OR_RETURN(const v1::Source source, MakeSource(invocation.arguments));
+  INR_ASSIGN_OR_RETURN(const client::QueryOptions options, MakeQueryOptions(invocation.arguments));
   INR_ASSIGN_OR_RETURN(const v1::Tensor points, ReadPoints(invocation.arguments.input));
   return WriteOutput<v1::RenderHeader>(invocation, [&](ByteSink sink) -> absl::StatusOr<v1::RenderHeader> {
-    INR_ASSIGN_OR_RETURN(const v1::Tensor values, invocation.client.Query(source, points));
+    INR_ASSIGN_OR_RETURN(const v1::Tensor values, invocation.client.Query(source, points, options));
     INR_RETURN_IF_ERROR(sink(NpyFloatHeader(values.shape())));
     INR_RETURN_IF_ERROR(sink(values.data()));
     v1::RenderHeader header;
@@ -155,6 +164,13 @@ absl::Status Query(const Invocation& invocation) {
     header.set_format(v1::View::NPY);
     return header;
   });
+}
+
+absl::Status Evaluate(const Invocation& invocation) {
+  INR_ASSIGN_OR_RETURN(const std::string reference, ReadFile(invocation.arguments.reference.value_or("")));
+  INR_ASSIGN_OR_RETURN(const v1::EvaluateModelResponse response,
+                       invocation.client.Evaluate(reference, MakeEvaluateModelRequest(invocation.arguments)));
+  return Print(invocation, response.score(), Summary(response.score()) + "\n");
 }
 
 absl::Status ListJobs(const Invocation& invocation) {
@@ -235,8 +251,14 @@ absl::Status ImportModel(const Invocation& invocation) {
 }
 
 absl::Status ListArchitectures(const Invocation& invocation) {
-  return PrintList(invocation, invocation.client.ListArchitectures(),
-                   &v1::ListArchitecturesResponse::mutable_architectures);
+  const std::string& name = invocation.arguments.architecture;
+  const absl::StatusOr<std::vector<v1::Architecture>> all = invocation.client.ListArchitectures();
+  if (name.empty() || !all.ok())
+    return PrintList(invocation, all, &v1::ListArchitecturesResponse::mutable_architectures);
+  const auto found = std::ranges::find(*all, name, &v1::Architecture::name);
+  if (found == all->end())
+    return Invalid("there is no architecture ", Quoted(name), "; `inr architectures` lists them");
+  return Print(invocation, *found, Text(*found));
 }
 
 }  // namespace inr::cli

@@ -26,6 +26,8 @@ absl::Status Fit(const Invocation& invocation);
 absl::Status Upscale(const Invocation& invocation);
 absl::Status Render(const Invocation& invocation);
 absl::Status Query(const Invocation& invocation);
+absl::Status Evaluate(const Invocation& invocation);
+absl::Status Compare(const Invocation& invocation);
 
 absl::Status ListJobs(const Invocation& invocation);
 absl::Status GetJob(const Invocation& invocation);

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+#include <iostream>
 #include <string_view>
 #include <system_error>
 
@@ -48,6 +49,11 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
   return bytes;
 }
 
+absl::Status WriteStandardOutput(std::string_view text) {
+  std::cout << text << std::flush;
+  return std::cout ? absl::OkStatus() : absl::DataLossError("cannot write to standard output");
+}
+
 absl::Status WriteFile(const std::string& path, absl::FunctionRef<absl::Status(ByteSink)> produce) {
   std::error_code error;
   const fs::file_status existing = fs::status(path, error);
@@ -66,6 +72,10 @@ absl::Status WriteFile(const std::string& path, absl::FunctionRef<absl::Status(B
   if (fs::exists(existing)) fs::permissions(partial, existing.permissions(), error);
   INR_RETURN_IF_ERROR(WriteAndClose(stream, path, produce));
   return std::rename(partial.c_str(), target.c_str()) == 0 ? absl::OkStatus() : FileError("write", path);
+}
+
+absl::Status WriteFile(const std::string& path, std::string_view content) {
+  return WriteFile(path, [content](ByteSink sink) { return sink(content); });
 }
 
 }  // namespace inr::cli

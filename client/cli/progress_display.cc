@@ -37,7 +37,11 @@ void ProgressDisplay::Show(const v1::Job& job) {
 }
 
 void ProgressDisplay::Show(const v1::Progress& progress) {
-  Show(progress.fraction(), progress.step() > 0 ? Summary(progress) : "starting");
+  if (progress.step() == 0) {
+    Show(progress.fraction(), "starting");
+  } else {
+    Show(progress.fraction(), progress.fraction() < 1 ? Summary(progress) : "scoring");
+  }
 }
 
 void ProgressDisplay::Show(double fraction, const std::string& text) {
@@ -51,6 +55,11 @@ void ProgressDisplay::Show(double fraction, const std::string& text) {
     last_line_time_ = absl::Now();
     std::cerr << std::format("{}%: {}\n", percent, text);
   }
+}
+
+absl::StatusOr<v1::Job> WaitWithProgress(const client::Client& client, std::string_view id) {
+  ProgressDisplay display;
+  return client.WatchJob(id, [&](const v1::Job& job) { display.Show(job); });
 }
 
 }  // namespace inr::cli

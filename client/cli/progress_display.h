@@ -2,9 +2,13 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "inr/v1/job.pb.h"
+
+#include "client/cpp/client.h"
 
 namespace indicators {
 class ProgressBar;
@@ -28,5 +32,8 @@ class ProgressDisplay {
   std::unique_ptr<indicators::ProgressBar> bar_;  // Null without a terminal.
   absl::Time last_line_time_;
 };
+
+// Shows the job's progress until it has ended, and returns it.
+absl::StatusOr<v1::Job> WaitWithProgress(const client::Client& client, std::string_view id);
 
 }  // namespace inr::cli

@@ -94,6 +94,10 @@ absl::StatusOr<v1::FitOptions> MakeFitOptions(const Arguments& arguments) {
   v1::FitOptions options;
   options.set_task(arguments.task);
   options.set_architecture(arguments.architecture);
+  options.set_preset(arguments.preset);
+  options.set_encoding_name(arguments.encoding);
+  options.set_hold_out(arguments.hold_out.value_or(0));
+  options.set_score_gradients(arguments.gradient_psnr);
   INR_RETURN_IF_ERROR(ParsePairs("--set", arguments.settings, *options.mutable_settings()));
   if (arguments.time) {
     INR_ASSIGN_OR_RETURN(*options.mutable_time(), ParseDuration("--time", *arguments.time));
@@ -109,6 +113,8 @@ absl::StatusOr<v1::FitOptions> MakeFitOptions(const Arguments& arguments) {
 absl::StatusOr<v1::CreateJobRequest> MakeCreateJobRequest(const Arguments& arguments) {
   INR_ASSIGN_OR_RETURN(auto request, WithLabelsAndTtl<v1::CreateJobRequest>(arguments));
   INR_ASSIGN_OR_RETURN(*request.mutable_options(), MakeFitOptions(arguments));
+  if (arguments.from_model == "") return Invalid("--from: the model's name is empty");
+  request.set_from_model(arguments.from_model.value_or(""));
   request.set_model(arguments.model);
   request.set_replace(arguments.replace);
   return request;
@@ -140,10 +146,28 @@ absl::StatusOr<v1::View> MakeView(const Arguments& arguments) {
   v1::View view;
   INR_ASSIGN_OR_RETURN(const v1::View::Format format, FormatOf(arguments.output));
   view.set_format(format);
+  if (arguments.level) view.set_level(*arguments.level);
   if (arguments.scale) view.set_scale(*arguments.scale);
   if (arguments.size) INR_RETURN_IF_ERROR(ParseSize(*arguments.size, view));
   if (arguments.region) INR_RETURN_IF_ERROR(ParseRegion(*arguments.region, view));
   return view;
+}
+
+absl::StatusOr<client::QueryOptions> MakeQueryOptions(const Arguments& arguments) {
+  client::QueryOptions options{.level = arguments.level};
+  if (arguments.derivative &&
+      !v1::QueryRequest::Derivative_Parse(absl::AsciiStrToUpper(*arguments.derivative), &options.derivative)) {
+    return Invalid("--derivative: ", Quoted(*arguments.derivative), " is not gradient or laplacian");
+  }
+  return options;
+}
+
+v1::EvaluateModelRequest MakeEvaluateModelRequest(const Arguments& arguments) {
+  v1::EvaluateModelRequest request;
+  request.set_name(arguments.model);
+  request.set_score_gradients(arguments.gradient_psnr);
+  if (arguments.level) request.set_level(*arguments.level);
+  return request;
 }
 
 absl::StatusOr<v1::Job::State> MakeStateFilter(const Arguments& arguments) {

@@ -9,6 +9,7 @@
 #include "inr/v1/signal.pb.h"
 
 #include "client/cli/arguments.h"
+#include "client/cpp/client.h"
 
 namespace inr::cli {
 
@@ -19,6 +20,8 @@ absl::StatusOr<v1::ImportModelRequest> MakeImportModelRequest(const Arguments& a
 absl::StatusOr<v1::Source> MakeSource(const Arguments& arguments);
 // The format follows from the output's extension.
 absl::StatusOr<v1::View> MakeView(const Arguments& arguments);
+absl::StatusOr<client::QueryOptions> MakeQueryOptions(const Arguments& arguments);
+v1::EvaluateModelRequest MakeEvaluateModelRequest(const Arguments& arguments);
 absl::StatusOr<v1::Job::State> MakeStateFilter(const Arguments& arguments);
 
 }  // namespace inr::cli

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <iterator>
 #include <map>
 #include <utility>
 #include <vector>
@@ -22,22 +23,6 @@ namespace {
 using absl::StrCat;
 using Row = std::vector<std::string>;
 
-// Rows of equal length, in aligned columns.
-std::string Table(const std::vector<Row>& rows) {
-  std::vector<int> widths;
-  for (const Row& row : rows) {
-    widths.resize(row.size());
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max<int>(widths[i], row[i].size());
-  }
-  std::string table;
-  for (const Row& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i) line += std::format("{:{}}", row[i], widths[i] + 2);
-    absl::StrAppend(&table, absl::StripTrailingAsciiWhitespace(line), "\n");
-  }
-  return table;
-}
-
 // Names and values, without the values that are empty.
 std::string Fields(std::vector<Row> fields) {
   std::erase_if(fields, [](const Row& field) { return field[1].empty(); });
@@ -57,8 +42,12 @@ std::string Pairs(const google::protobuf::Map<std::string, std::string>& pairs) 
   return absl::StrJoin(std::map<std::string, std::string>(pairs.begin(), pairs.end()), " ", absl::PairFormatter("="));
 }
 
-// Appends NAME=VALUE for each field that is set, at any depth.
-void AppendSettings(const google::protobuf::Message& options, std::vector<std::string>& settings) {
+// An enumeration's value as the command line has it: O_MOMS is o-moms.
+std::string AsTyped(std::string_view name) { return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", "-"}}); }
+
+// Appends each field that is set, at any depth.
+void AppendSettings(const google::protobuf::Message& options,
+                    std::vector<std::pair<std::string, std::string>>& settings) {
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   options.GetReflection()->ListFields(options, &fields);
   for (const google::protobuf::FieldDescriptor* field : fields) {
@@ -68,35 +57,44 @@ void AppendSettings(const google::protobuf::Message& options, std::vector<std::s
     }
     std::string value;
     google::protobuf::TextFormat::PrintFieldValueToString(options, field, /*index=*/-1, &value);
-    // As --set takes it: O_MOMS is o-moms.
-    settings.push_back(StrCat(field->name(), "=", absl::StrReplaceAll(absl::AsciiStrToLower(value), {{"_", "-"}})));
+    settings.emplace_back(field->name(), AsTyped(value));
   }
 }
 
 std::string Settings(const v1::FitOptions& options) {
-  std::vector<std::string> settings;
-  AppendSettings(options.encoding(), settings);
-  AppendSettings(options.network(), settings);
-  AppendSettings(options.training(), settings);
-  return absl::StrJoin(settings, " ");
+  return absl::StrJoin(SettingsOf(options), " ", absl::PairFormatter("="));
 }
 
+// Empty for weights, which have no domain.
 std::string Samples(const v1::Domain& domain) {
+  if (domain.size().empty()) return "";
   const std::string& type = v1::ElementType_Name(domain.element_type());
   return StrCat(absl::StrJoin(domain.size(), "x"), " ", domain.channels(), "x",
                 absl::AsciiStrToLower(absl::StripPrefix(type, "ELEMENT_TYPE_")));
 }
 
 std::string Description(const v1::Domain& domain) {
+  if (domain.size().empty()) return "";
   return StrCat(Samples(domain), ", values from ", domain.min_value(), " to ", domain.max_value(),
                 domain.has_alpha() ? ", alpha" : "", domain.icc_profile().empty() ? "" : ", colour profile");
 }
 
-std::string Scores(const v1::Model& model) {
-  return absl::StrJoin(model.scores(), ", ", [](std::string* out, const v1::Score& score) {
-    absl::StrAppend(out, Decibels(score.psnr()), " (", absl::AsciiStrToLower(v1::Score::Split_Name(score.split())),
-                    ")");
-  });
+std::vector<Row> ScoreAndLevelFields(const v1::Model& model) {
+  std::vector<Row> fields;
+  for (const v1::Score& score : model.scores()) fields.push_back({SplitName(score.split()), Summary(score)});
+  std::string levels;
+  for (int i = 0; i < model.levels_size(); ++i)
+    absl::StrAppend(&levels, i > 0 ? ", " : "", i, ": ", Band(model.levels(i)));
+  if (!levels.empty()) fields.push_back({"levels", levels + " cycles across the signal"});
+  return fields;
+}
+
+// Ends at a full stop that a capital follows, which that of "et al. 2020" is not.
+std::string_view FirstSentence(std::string_view text) {
+  for (size_t end = text.find(". "); end != std::string_view::npos; end = text.find(". ", end + 1)) {
+    if (end + 2 < text.size() && absl::ascii_isupper(text[end + 2])) return text.substr(0, end + 1);
+  }
+  return text;
 }
 
 std::string Psnr(const v1::Job& job) { return job.steps() > 0 ? Decibels(job.progress().psnr()) : ""; }
@@ -118,6 +116,49 @@ std::string Summary(const v1::Progress& progress) {
                      progress.seconds_left());
 }
 
+std::string Summary(const v1::Score& score) {
+  return std::format("PSNR {} (peak {:.6g}), SSIM {:.4f}{}", Decibels(score.psnr()), score.peak(), score.ssim(),
+                     score.has_gradient_psnr() ? ", gradient PSNR " + Decibels(score.gradient_psnr()) : "");
+}
+
+std::string Table(const std::vector<Row>& rows) {
+  std::vector<int> widths;
+  for (const Row& row : rows) {
+    widths.resize(row.size());
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max<int>(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const Row& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) line += std::format("{:{}}", row[i], widths[i] + 2);
+    absl::StrAppend(&table, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return table;
+}
+
+std::string SplitName(v1::Score::Split split) { return AsTyped(v1::Score::Split_Name(split)); }
+
+std::string Band(const v1::Level& level) {
+  return absl::StrJoin(level.band(), "x",
+                       [](std::string* out, double cycles) { *out += std::format("{:.5g}", cycles); });
+}
+
+std::vector<std::pair<std::string, std::string>> SettingsOf(const v1::FitOptions& options) {
+  std::vector<std::pair<std::string, std::string>> settings;
+  AppendSettings(options.encoding(), settings);
+  AppendSettings(options.network(), settings);
+  AppendSettings(options.training(), settings);
+  return settings;
+}
+
+std::string Psnrs(const v1::Model& model) {
+  return absl::StrJoin(model.scores(), ", ", [](std::string* out, const v1::Score& score) {
+    absl::StrAppend(out, Decibels(score.psnr()), " (", SplitName(score.split()), ")");
+  });
+}
+
+std::string ScoresAndLevels(const v1::Model& model) { return Fields(ScoreAndLevelFields(model)); }
+
 std::string Text(const v1::Job& job) {
   return Fields({
       {"id", job.id()},
@@ -126,6 +167,8 @@ std::string Text(const v1::Job& job) {
       {"model", job.model()},
       {"task", job.options().task()},
       {"architecture", job.options().architecture()},
+      {"preset", job.options().preset()},
+      {"encoding", job.options().encoding_name()},
       {"settings", Settings(job.options())},
       {"progress", job.state() == v1::Job::RUNNING ? Summary(job.progress()) : ""},
       {"steps", StrCat(job.steps())},
@@ -141,21 +184,36 @@ std::string Text(const v1::Job& job) {
 }
 
 std::string Text(const v1::Model& model) {
-  return Fields({
+  std::vector<Row> fields = {
       {"name", model.name()},
       {"samples", Description(model.domain())},
       {"task", model.options().task()},
       {"architecture", model.options().architecture()},
+      {"preset", model.options().preset()},
+      {"encoding", model.options().encoding_name()},
       {"settings", Settings(model.options())},
       {"parameters", StrCat(model.parameter_count(), " stored, ", model.trained_parameter_count(), " trained")},
       {"steps", StrCat(model.steps())},
-      {"PSNR", Scores(model)},
-      {"bytes", StrCat(model.size_bytes())},
-      {"job", model.job_id()},
-      {"labels", Pairs(model.labels())},
-      {"created", Time(model.create_time())},
-      {"expires", Time(model.expire_time())},
-  });
+  };
+  std::ranges::move(ScoreAndLevelFields(model), std::back_inserter(fields));
+  fields.insert(fields.end(), {
+                                  {"bytes", StrCat(model.size_bytes())},
+                                  {"job", model.job_id()},
+                                  {"labels", Pairs(model.labels())},
+                                  {"created", Time(model.create_time())},
+                                  {"expires", Time(model.expire_time())},
+                              });
+  return Fields(std::move(fields));
+}
+
+std::string Text(const v1::Architecture& architecture) {
+  std::vector<Row> rows = {{"OPTION", "FAST", "PAPER", "MEANING"}};
+  for (const v1::Option& option : architecture.options()) {
+    rows.push_back({option.name(), option.default_value(), option.paper_value().empty() ? "-" : option.paper_value(),
+                    StrCat(option.description(), " (", option.allowed(), ")")});
+  }
+  return StrCat(architecture.name(), ": ", architecture.description(), "\n\n", Table(rows),
+                "\nThe values are for a 768x512 photograph. Change one with --set OPTION=VALUE.\n");
 }
 
 std::string Text(const v1::Signal& signal) {
@@ -184,7 +242,7 @@ std::string Text(const v1::ListModelsResponse& list) {
   std::vector<Row> rows = {{"NAME", "SAMPLES", "ARCHITECTURE", "PARAMETERS", "BYTES", "PSNR", "CREATED"}};
   for (const v1::Model& model : list.models()) {
     rows.push_back({model.name(), Samples(model.domain()), model.options().architecture(),
-                    StrCat(model.parameter_count()), StrCat(model.size_bytes()), Scores(model),
+                    StrCat(model.parameter_count()), StrCat(model.size_bytes()), Psnrs(model),
                     Time(model.create_time())});
   }
   return Table(rows);
@@ -200,14 +258,11 @@ std::string Text(const v1::ListSignalsResponse& list) {
 }
 
 std::string Text(const v1::ListArchitecturesResponse& list) {
-  return absl::StrJoin(list.architectures(), "\n", [](std::string* out, const v1::Architecture& architecture) {
-    std::vector<Row> rows;
-    for (const v1::Option& option : architecture.options()) {
-      rows.push_back({StrCat("  ", option.name(), "=", option.default_value()),
-                      StrCat(option.description(), " (", option.allowed(), ")")});
-    }
-    absl::StrAppend(out, architecture.name(), ": ", architecture.description(), "\n", Table(rows));
-  });
+  std::vector<Row> rows = {{"NAME", "DESCRIPTION"}};
+  for (const v1::Architecture& architecture : list.architectures()) {
+    rows.push_back({architecture.name(), std::string(FirstSentence(architecture.description()))});
+  }
+  return Table(rows) + "\n`inr architectures NAME` lists the options of one.\n";
 }
 
 }  // namespace inr::cli

@@ -16,6 +16,7 @@
 #include "inr/v1/signal.grpc.pb.h"
 
 #include "client/cpp/connection.h"
+#include "client/cpp/temporary_signals.h"
 
 namespace inr::client {
 namespace {
@@ -112,20 +113,21 @@ absl::StatusOr<v1::Job> Client::CreateJob(v1::CreateJobRequest request) const {
   return response.job();
 }
 
-absl::StatusOr<v1::Job> Client::Fit(std::string_view file, v1::CreateJobRequest request) const {
+absl::StatusOr<v1::Job> Client::Fit(std::string_view file, v1::CreateJobRequest request, const FitFiles& others) const {
+  TemporarySignals uploads(*this);
+  if (others.reference) {
+    INR_ASSIGN_OR_RETURN(*request.mutable_reference_signal_id(), uploads.Upload("reference", *others.reference));
+  }
+  if (others.extractor) {
+    INR_ASSIGN_OR_RETURN(*request.mutable_extractor_signal_id(), uploads.Upload("extractor", *others.extractor));
+  }
   constexpr size_t kFramingBytes = 256;  // Room for the request id and the fields' tags.
   if (file.size() + request.ByteSizeLong() + kFramingBytes <= limits::kMessageBytes) {
     request.set_signal_data(file);
-    return CreateJob(std::move(request));
+  } else {
+    INR_ASSIGN_OR_RETURN(*request.mutable_signal_id(), uploads.Upload("signal", file));
   }
-  // The signal expires by itself if this process dies, or if deleting it fails.
-  v1::UploadSignalRequest upload;
-  upload.mutable_ttl()->set_seconds(absl::ToInt64Seconds(absl::Hours(1)));
-  INR_ASSIGN_OR_RETURN(const v1::Signal signal, UploadSignal(file, std::move(upload)));
-  request.set_signal_id(signal.id());
-  absl::StatusOr<v1::Job> job = CreateJob(std::move(request));
-  StoppedBy({}).DeleteSignal(signal.id()).IgnoreError();
-  return job;
+  return CreateJob(std::move(request));
 }
 
 absl::StatusOr<v1::Job> Client::GetJob(std::string_view id) const {
@@ -209,6 +211,17 @@ absl::StatusOr<v1::FileHeader> Client::ExportModel(std::string_view name, ByteSi
 absl::StatusOr<v1::Model> Client::ImportModel(std::string_view file, v1::ImportModelRequest request) const {
   INR_ASSIGN_OR_RETURN(const auto response, connection_->Upload(&Models::ImportModel, std::move(request), file));
   return response.model();
+}
+
+absl::StatusOr<v1::EvaluateModelResponse> Client::EvaluateModel(const v1::EvaluateModelRequest& request) const {
+  return connection_->CallWithRetries(&Models::EvaluateModel, request, Connection::Deadline::kNone);
+}
+
+absl::StatusOr<v1::EvaluateModelResponse> Client::Evaluate(std::string_view reference,
+                                                           v1::EvaluateModelRequest request) const {
+  TemporarySignals uploads(*this);
+  INR_ASSIGN_OR_RETURN(*request.mutable_reference_signal_id(), uploads.Upload("reference", reference));
+  return EvaluateModel(request);
 }
 
 absl::StatusOr<std::vector<v1::Architecture>> Client::ListArchitectures() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -26,12 +27,24 @@ inline constexpr std::string_view kDefaultAddress = "127.0.0.1:50051";
 struct ClientOptions {
   // HOST:PORT, or any other gRPC target.
   std::string address{kDefaultAddress};
-  // The deadline of a call with one request and one answer. Streams have none.
+  // The deadline of a call with one request and one answer. Streams and evaluations have none.
   absl::Duration call_timeout = absl::Minutes(2);
   // How long a call that is safe to repeat is retried while the server is UNAVAILABLE.
   absl::Duration retry_time = absl::Milliseconds(500);
   // The same for a watch that has been answered before: long enough for the server to restart.
   absl::Duration resume_time = absl::Minutes(2);
+};
+
+// What a fit reads besides its signal. Each is a file's content.
+struct FitFiles {
+  std::optional<std::string_view> reference;
+  std::optional<std::string_view> extractor;
+};
+
+// What a query asks for besides values at the finest level.
+struct QueryOptions {
+  v1::QueryRequest::Derivative derivative = v1::QueryRequest::DERIVATIVE_UNSPECIFIED;
+  std::optional<int> level;
 };
 
 // Thread-safe, and cheap to copy: copies share one connection, which is made by the first call. Calls block, and
@@ -53,8 +66,9 @@ class Client {
   // Makes up a request id if there is none, so that a retry cannot create a second job. A stop does not interrupt it,
   // so that the caller always learns of a job that was created.
   absl::StatusOr<v1::Job> CreateJob(v1::CreateJobRequest request) const;
-  // CreateJob for a file of any size: inline if it fits, otherwise as a signal that is deleted again.
-  absl::StatusOr<v1::Job> Fit(std::string_view file, v1::CreateJobRequest request = {}) const;
+  // CreateJob for files of any size. Those that cannot go inline go as signals that are deleted again.
+  absl::StatusOr<v1::Job> Fit(std::string_view file, v1::CreateJobRequest request = {},
+                              const FitFiles& others = {}) const;
   absl::StatusOr<v1::Job> GetJob(std::string_view id) const;
   absl::StatusOr<std::vector<v1::Job>> ListJobs(v1::Job::State state = v1::Job::STATE_UNSPECIFIED) const;
   // Reports the job until it has ended, reconnecting as needed, and returns it. A job that failed is not an error.
@@ -68,9 +82,15 @@ class Client {
   // DATA_LOSS if what `sink` was given is not the announced file.
   absl::StatusOr<v1::FileHeader> ExportModel(std::string_view name, ByteSink sink) const;
   absl::StatusOr<v1::Model> ImportModel(std::string_view file, v1::ImportModelRequest request = {}) const;
+  absl::StatusOr<v1::EvaluateModelResponse> EvaluateModel(const v1::EvaluateModelRequest& request) const;
+  // EvaluateModel against a file, which goes as a signal that is deleted again.
+  absl::StatusOr<v1::EvaluateModelResponse> Evaluate(std::string_view reference,
+                                                     v1::EvaluateModelRequest request) const;
 
-  // N x channels values for N x d `points`. Any N will do: large queries go as a pipelined stream.
-  absl::StatusOr<v1::Tensor> Query(const v1::Source& source, const v1::Tensor& points) const;
+  // N x channels values for N x d `points`, or N x channels x d for a gradient. Any N will do: large queries go as a
+  // pipelined stream.
+  absl::StatusOr<v1::Tensor> Query(const v1::Source& source, const v1::Tensor& points,
+                                   const QueryOptions& options = {}) const;
   // After an error, `sink` may have been given a part of the picture, but never the same bytes twice.
   absl::StatusOr<v1::RenderHeader> Render(const v1::Source& source, const v1::View& view, ByteSink sink) const;
   absl::StatusOr<v1::RenderHeader> FitAndRender(std::string_view file, const v1::FitOptions& options,

@@ -17,18 +17,19 @@ using Queries = v1::QueryService::Stub;
 
 constexpr int64_t kValueBytes = sizeof(float);
 
-// How many points keep both a request and its answer within a chunk.
-int64_t PointsPerMessage(int64_t dimensions) {
-  return std::max<int64_t>(1, limits::kChunkBytes / kValueBytes / std::max<int64_t>(dimensions, limits::kChannels));
+// How many points keep both a request and its answer within a chunk. Laplacians are slow, so they go as gradients do.
+int64_t PointsPerMessage(const v1::QueryRequest& request, int64_t dimensions) {
+  const int64_t answers = request.derivative() == v1::QueryRequest::DERIVATIVE_UNSPECIFIED ? 1 : dimensions;
+  const int64_t per_point = std::max({dimensions, SaturatingProduct({answers, limits::kChannels}), int64_t{1}});
+  return std::max<int64_t>(1, limits::kChunkBytes / kValueBytes / per_point);
 }
 
+// `request` has everything but the points.
 template <typename Stream>
-void WritePoints(Stream& stream, const v1::Source& source, const v1::Tensor& points) {
+void WritePoints(Stream& stream, v1::QueryRequest request, const v1::Tensor& points) {
   const int64_t count = points.shape(0);
   const int64_t point_bytes = points.shape(1) * kValueBytes;
-  const int64_t step = PointsPerMessage(points.shape(1));
-  v1::QueryRequest request;
-  *request.mutable_source() = source;
+  const int64_t step = PointsPerMessage(request, points.shape(1));
   *request.mutable_points()->mutable_shape() = points.shape();
   for (int64_t first = 0; first < count; first += step) {
     request.mutable_points()->set_shape(0, std::min(step, count - first));
@@ -53,10 +54,11 @@ absl::Status AppendRows(const v1::Tensor& rows, int64_t total_rows, v1::Tensor& 
 }
 
 // One thread sends the points while this one reads the answers, so that the server never waits for either.
-absl::StatusOr<v1::Tensor> StreamQuery(Queries& stub, Call& call, const v1::Source& source, const v1::Tensor& points) {
+absl::StatusOr<v1::Tensor> StreamQuery(Queries& stub, Call& call, const v1::QueryRequest& request,
+                                       const v1::Tensor& points) {
   const auto stream = stub.StreamQuery(call.context());
   v1::Tensor values;
-  std::jthread writer([&] { WritePoints(*stream, source, points); });
+  std::jthread writer([&] { WritePoints(*stream, request, points); });
   absl::Status status = call.ReadUntilEnd<v1::QueryResponse>(*stream, [&](const v1::QueryResponse& response) {
     return AppendRows(response.values(), points.shape(0), values);
   });
@@ -77,14 +79,17 @@ absl::Status ReceivePicture(const Response& response, v1::RenderHeader& header, 
 
 }  // namespace
 
-absl::StatusOr<v1::Tensor> Client::Query(const v1::Source& source, const v1::Tensor& points) const {
+absl::StatusOr<v1::Tensor> Client::Query(const v1::Source& source, const v1::Tensor& points,
+                                         const QueryOptions& options) const {
   if (points.shape_size() != 2 ||
       SaturatingProduct({points.shape(0), points.shape(1), kValueBytes}) != std::ssize(points.data())) {
     return Invalid("points: the shape must be N x d, with four bytes of data for each element");
   }
-  if (points.shape(0) <= PointsPerMessage(points.shape(1))) {
-    v1::QueryRequest request;
-    *request.mutable_source() = source;
+  v1::QueryRequest request;
+  *request.mutable_source() = source;
+  request.set_derivative(options.derivative);
+  if (options.level) request.set_level(*options.level);
+  if (points.shape(0) <= PointsPerMessage(request, points.shape(1))) {
     *request.mutable_points() = points;
     INR_ASSIGN_OR_RETURN(v1::QueryResponse response, connection_->CallWithRetries(&Queries::Query, request));
     return std::move(*response.mutable_values());
@@ -92,7 +97,7 @@ absl::StatusOr<v1::Tensor> Client::Query(const v1::Source& source, const v1::Ten
   Queries stub(connection_->channel());
   for (Backoff backoff(connection_->options().retry_time);;) {
     Call call = connection_->NewCall();
-    absl::StatusOr<v1::Tensor> values = StreamQuery(stub, call, source, points);
+    absl::StatusOr<v1::Tensor> values = StreamQuery(stub, call, request, points);
     if (!backoff.Retry(values.status())) return values;
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -104,6 +105,8 @@ class Client::Connection {
   template <typename Stub, typename Request, typename Response>
   using UnaryMethod = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
 
+  enum class Deadline : uint8_t { kCallTimeout, kNone };
+
   Connection(ClientOptions options, std::shared_ptr<grpc::Channel> channel, std::stop_token stop = {})
       : options_(std::move(options)), channel_(std::move(channel)), stop_(std::move(stop)) {}
 
@@ -115,9 +118,12 @@ class Client::Connection {
   Call NewCall() const { return Call(options_.address, stop_); }
 
   template <typename Stub, typename Request, typename Response>
-  absl::StatusOr<Response> CallOnce(UnaryMethod<Stub, Request, Response> method, const Request& request) const {
+  absl::StatusOr<Response> CallOnce(UnaryMethod<Stub, Request, Response> method, const Request& request,
+                                    Deadline deadline = Deadline::kCallTimeout) const {
     Call call = NewCall();
-    call.context()->set_deadline(absl::ToChronoTime(absl::Now() + options_.call_timeout));
+    if (deadline == Deadline::kCallTimeout) {
+      call.context()->set_deadline(absl::ToChronoTime(absl::Now() + options_.call_timeout));
+    }
     Stub stub(channel_);
     Response response;
     INR_RETURN_IF_ERROR(call.Outcome((stub.*method)(call.context(), request, &response)));
@@ -125,9 +131,10 @@ class Client::Connection {
   }
 
   template <typename Stub, typename Request, typename Response>
-  absl::StatusOr<Response> CallWithRetries(UnaryMethod<Stub, Request, Response> method, const Request& request) const {
+  absl::StatusOr<Response> CallWithRetries(UnaryMethod<Stub, Request, Response> method, const Request& request,
+                                           Deadline deadline = Deadline::kCallTimeout) const {
     for (Backoff backoff(options_.retry_time);;) {
-      absl::StatusOr<Response> response = CallOnce(method, request);
+      absl::StatusOr<Response> response = CallOnce(method, request, deadline);
       if (!backoff.Retry(response.status())) return response;
     }
   }

@@ -1,5 +1,6 @@
 import contextlib
 import json
+from pathlib import Path
 
 import numpy as np
 
@@ -36,6 +37,22 @@ def refusal(server, *arguments):
     assert result.returncode > 0, result
     (line,) = result.stderr.splitlines()
     return line
+
+
+def stored(server):
+    """Everything that the server holds: its signals, jobs and models, and its files."""
+    records = [record for kind in ("signals", "jobs", "models") for record in server.json(kind, "list")[kind]]
+    return records + list((server.data_dir / "blobs").iterdir())
+
+
+def save_weights(path, tensors):
+    """Writes float32 arrays as a safetensors file."""
+    header, data = {}, b""
+    for name, array in tensors.items():
+        header[name] = {"dtype": "F32", "shape": array.shape, "data_offsets": [len(data), len(data) + 4 * array.size]}
+        data += array.astype("<f4").tobytes()
+    text = json.dumps(header).encode()
+    Path(path).write_bytes(len(text).to_bytes(8, "little") + text + data)
 
 
 def submit(server, *arguments):

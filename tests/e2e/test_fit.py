@@ -41,10 +41,26 @@ def test_every_listed_architecture_learns(server, photo, pixels):
     architectures = [entry["name"] for entry in server.json("architectures")["architectures"]]
     assert {"auto", "hash-grid", "siren"} <= set(architectures)
     listing = server.run("architectures").stdout
+    assert len(listing.splitlines()) <= len(architectures) + 3
     for name in architectures:
-        assert f"{name}: " in listing
+        assert f"\n{name} " in listing
         job = server.json("fit", photo, "--arch", name, "--steps", STEPS, "--max-parameters", 4000)
         assert psnr(render(server, job["model"]), pixels) > 22, name
+
+
+def test_one_architecture_is_shown_with_its_options(server):
+    siren = server.json("architectures", "siren")
+    assert siren in server.json("architectures")["architectures"]
+    lines = server.run("architectures", "siren").stdout.splitlines()
+    omega = next(option for option in siren["options"] if option["name"] == "first_omega")
+    assert ["first_omega", omega["defaultValue"], omega["paperValue"] or "-"] in [line.split()[:3] for line in lines]
+
+
+def test_the_preset_and_the_encoding_reach_the_job(server, photo):
+    flags = ["--arch", "siren", "--preset", "paper", "--encoding", "positional", "--set", "width=8", "--steps", 1]
+    options = server.json("fit", photo, *flags)["options"]
+    assert options["preset"] == "paper"
+    assert "positional" in options["encoding"]
 
 
 @pytest.mark.parametrize("budget", [("--time", "200ms"), ("--target-psnr", 20, "--steps", 5000)])
@@ -57,7 +73,8 @@ def test_other_budgets_end_a_fit(server, photo, budget):
 @pytest.mark.parametrize("command", [("fit",), ("upscale", "-o", "enlarged.png")])
 def test_a_fit_reports_its_score_and_a_missed_target(server, photo, command):
     def summary(target):
-        return server.run(*command, photo, "--steps", STEPS, "--target-psnr", target).stderr.splitlines()[-1]
+        lines = server.run(*command, photo, "--steps", STEPS, "--target-psnr", target).stderr.splitlines()
+        return next(line for line in lines if line.startswith("Fitted in "))
 
     assert summary(20).endswith(" dB on the training samples")
     missed = summary(199.5)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.e2e.helpers import refusal
+from tests.e2e.helpers import refusal, save_weights
 
 CASES = {
     "fti PHOTO": '"fti"',
@@ -30,6 +30,34 @@ CASES = {
     "fit PHOTO --set colour=red": "colour",
     "fit PHOTO --arch siren --set width=-3": "width",
     "fit PHOTO --name ../up": "../up",
+    "fit PHOTO --preset slow": "slow",
+    "fit PHOTO --encoding morse": "morse",
+    "fit PHOTO --hold-out 1": "hold_out",
+    "fit PHOTO --reference missing.png": "missing.png",
+    "fit PHOTO --reference cut.png": "reference: ",
+    "fit PHOTO --reference three.npy": "channel",
+    "fit PHOTO --reference weights": "must be a picture",
+    "fit weights": "must be a picture",
+    "fit PHOTO --from missing": "missing",
+    "fit three.npy --from MODEL": "channel",
+    "fit PHOTO --extractor PHOTO": "safetensors",
+    "fit PHOTO --extractor weights": "only incode",
+    "fit PHOTO --extractor cut-weights": "ends before",
+    "evaluate MODEL": "--reference",
+    "evaluate missing --reference PHOTO": "missing",
+    "evaluate MODEL --reference three.npy": "channel",
+    "evaluate MODEL --reference weights": "must be a picture",
+    "evaluate MODEL --reference PHOTO --level 1": "level",
+    "compare PHOTO -o report": "--arch",
+    "compare PHOTO --arch siren,nonesuch -o report": "nonesuch",
+    "compare PHOTO PHOTO --arch siren -o report": "twice",
+    "compare PHOTO cut.png --arch siren -o report": "cut.png",
+    "compare PHOTO three.npy --arch siren --reference PHOTO -o report": "folder",
+    "compare PHOTO --arch siren --reference . -o report": '"photo"',
+    "compare PHOTO --arch siren --set table_size=64 -o report": "table_size",
+    "compare PHOTO --arch siren --sweep width=8,-3 -o report": "siren width=-3",
+    "compare PHOTO --arch siren -o old.png": "old.png",
+    "architectures nonesuch": "nonesuch",
     "upscale cut.png --scale 2 -o old.png": "truncated",
     "upscale PHOTO --scale 0 -o old.png": "scale",
     "render -o old.png": "MODEL",
@@ -37,6 +65,7 @@ CASES = {
     "render missing -o old.png": "missing",
     "render missing -o new.png": "missing",
     "render --job missing -o old.png": "missing",
+    "render MODEL -o old.png --level 1": "level",
     "render MODEL -o new.gif": "new.gif",
     "render MODEL -o nowhere/new.png": "nowhere/new.png",
     "render MODEL -o old.png --scale 1e9": "scale",
@@ -50,6 +79,8 @@ CASES = {
     "query MODEL --points flat.npy -o old.png": "N x d",
     "query MODEL --points three.npy -o old.png": "points",
     "query MODEL --points nan.npy -o old.png": "finite",
+    "query MODEL --points two.npy -o old.png --derivative curl": "curl",
+    "query MODEL --points two.npy -o old.png --level 1": "level",
     "jobs list --state asleep": "asleep",
     "jobs wait missing": "missing",
     "signals upload cut.png": "truncated",
@@ -68,6 +99,9 @@ def test_refusal(server, photo, model, command, cause):
     np.save("nan.npy", [[0, np.nan]])
     np.save("flat.npy", [0.5, 0.5])
     np.save("three.npy", [[0.5, 0.5, 0.5]])
+    np.save("two.npy", [[0.5, 0.5]])
+    save_weights("weights", {"weight": np.ones(3)})
+    Path("cut-weights").write_bytes(Path("weights").read_bytes()[:-1])
     before = {path: path.read_bytes() for path in Path().iterdir()}
 
     line = refusal(server, *({"PHOTO": photo, "MODEL": model}.get(word, word) for word in command.split()))

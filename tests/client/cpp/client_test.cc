@@ -5,6 +5,7 @@
 #include <atomic>
 #include <functional>
 #include <numeric>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
@@ -100,6 +101,7 @@ struct FakeQueries : v1::QueryService::Service {
     for (v1::QueryRequest request; stream->Read(&request);) {
       if (request.source().model() == "missing") return {grpc::NOT_FOUND, "no such model"};
       if (request.has_source()) ++sources;
+      questions.emplace(request.derivative(), request.level());
       v1::QueryResponse response;
       *response.mutable_values() = request.points();
       stream->Write(response);
@@ -116,6 +118,7 @@ struct FakeQueries : v1::QueryService::Service {
   }
 
   int sources = 0;
+  std::set<std::pair<int, int>> questions;
   std::atomic<int> renders = 0;
 };
 
@@ -255,6 +258,11 @@ TEST_F(ClientTest, ALargeQueryIsStreamedAndJoinedInOrder) {
   EXPECT_THAT(values.shape(), ElementsAre(1'000'003, 2));
   EXPECT_TRUE(values.data() == points.data());
   EXPECT_EQ(queries.sources, 1);
+}
+
+TEST_F(ClientTest, EveryMessageOfAStreamedQueryAsksTheSame) {
+  ASSERT_TRUE(client.Query(Model("echo"), Points(100'000), {v1::QueryRequest::GRADIENT, 2}).ok());
+  EXPECT_THAT(queries.questions, ElementsAre(testing::Pair(v1::QueryRequest::GRADIENT, 2)));
 }
 
 TEST_F(ClientTest, AQueryReportsWhatWentWrong) {

@@ -1,0 +1,1 @@
+inr_test(cli SOURCES compare_test.cc LIBRARIES inr_cli)
