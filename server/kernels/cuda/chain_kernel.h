@@ -183,7 +183,7 @@ class ChainWarp {
   INR_DEVICE void Present(const LayerPlan& plan, Place place, Tile x) const {
     const PackedTile high = from_[place.index() * kWarpLanes] = Pack<kHalf>(x);
     if (kWired && plan.split == kTileSide) {
-      INR_UNROLL for (int e = 0; e < kTileShare; ++e) x.v[e] = LowPart(x.v[e]);
+      INR_UNROLL for (float& value : x.v) value = LowPart(value);
       from_[Place{place.half, 1}.index() * kWarpLanes] = Pack<kHalf>(x);
       from_[Place{place.half, 2}.index() * kWarpLanes] = high;
     }
