@@ -153,8 +153,9 @@ class Trial {
       const at::Tensor target = Uniform(output.sizes(), -1, 1);
       results.insert(results.end(), {output, BackpropagateSquaredError(output, target, 0.5)});
       if (!chain.grid) results.push_back(input.grad());
-      // This adds to the same gradients by the shortcut.
-      results.push_back(BackpropagateSquaredError(chain, input.detach(), target, 0.25, backend_));
+      // This adds to the same gradients by the shortcut. With one channel to aim at, each output is an estimate of it.
+      const at::Tensor aim = chain.grid ? target : target.slice(1, 0, 1);
+      results.push_back(BackpropagateSquaredError(chain, input.detach(), aim, 0.25, backend_));
       const KernelChain operands(chain, inputs);
       for (const at::Tensor& operand : operands.operands()) {
         if (operand.defined()) results.push_back(operand.grad());

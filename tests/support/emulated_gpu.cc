@@ -185,14 +185,14 @@ void Launch(const GpuHost& host, const Kernel& kernel, int64_t blocks, int threa
 
 namespace inr {
 
-EmulatedGpu::EmulatedGpu(ComputePool& pool) : Device(pool) {
+EmulatedGpu::EmulatedGpu(ComputePool& pool, int shared_bytes) : Device(pool) {
   const auto allocate = [](int64_t bytes) {
     const auto memory = std::make_shared<kernels::emulated::PoisonedMemory>(bytes);
     return std::shared_ptr<void>(memory, memory->data());
   };
   // Small, so that a few hundred points already make warps loop and backward passes repeat.
-  kernels_ = std::make_unique<kernels::emulated::GpuKernels>(
-      kernels::GpuHost{.multiprocessors = 1, .shared_bytes = 99 << 10, .pass_bytes = 256 << 10, .allocate = allocate});
+  kernels_ = std::make_unique<kernels::emulated::GpuKernels>(kernels::GpuHost{
+      .multiprocessors = 1, .shared_bytes = shared_bytes, .pass_bytes = 256 << 10, .allocate = allocate});
 }
 
 }  // namespace inr

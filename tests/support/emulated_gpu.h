@@ -11,7 +11,7 @@ namespace inr {
 // the PTX manual's description of the warp instructions. It shows nothing of streams, graphs, races or speed.
 class EmulatedGpu : public Device {
  public:
-  explicit EmulatedGpu(ComputePool& pool);
+  explicit EmulatedGpu(ComputePool& pool, int shared_bytes = 99 << 10);
 
   std::string name() const override { return "an emulated GPU"; }
   bool is_gpu() const override { return true; }

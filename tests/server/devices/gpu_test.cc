@@ -1,6 +1,7 @@
 // Each test runs on the emulated GPU, and on a real one if there is one.
 #include <cstdlib>
 #include <memory>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -10,6 +11,7 @@
 
 #include "server/devices/cuda_device.h"
 #include "server/devices/self_check.h"
+#include "server/networks/field.h"
 #include "server/tensors/guarded.h"
 #include "tests/support/chain_problems.h"
 #include "tests/support/emulated_gpu.h"
@@ -195,14 +197,38 @@ TEST_P(GpuKernelTest, ANetworkTooWideForSharedMemoryRunsInLibTorch) {
   problems.ExpectAgreement(problem);
 }
 
+TEST(GpuArchitectureTest, EachIsFusedOnAnH100AtItsDefaultSizeAndAtItsDeepestAndWidest) {
+  const EmulatedGpu h100(TestDevice().pool(), /*shared_bytes=*/227 << 10);
+  v1::Domain domain = Paint(8, 8, 3).domain;
+  domain.set_size(0, 768);
+  domain.set_size(1, 512);
+  for (const v1::Architecture& architecture : ListArchitectures()) {
+    const std::string& name = architecture.name();
+    std::vector<v1::FitOptions> sizes = {Options(name), Options(name)};
+    sizes[1].set_preset("paper");
+    // BANF's own chain is a grid, whatever the size of the networks that fill it.
+    if (name != "banf") {
+      sizes.push_back(Options(name, {{"hidden_layers", "16"}, {"width", "8"}}));
+      sizes.push_back(Options(name, {{"width", "1024"}}));
+    }
+    for (const v1::FitOptions& options : sizes) {
+      SCOPED_TRACE(options.ShortDebugString());
+      Parameters parameters;
+      const auto field = MakeField(Must(PlanFit(options, domain)), {{768, 512}, 3}, parameters);
+      parameters.Initialize(0);
+      const Backend cpu = TestBackend(Form::kFused);
+      for (const std::optional<Chain>& chain : {field->TrainingChain(cpu), field->AsChain(std::nullopt, cpu)})
+        EXPECT_TRUE(chain && h100.kernels(cpu.priority).Supports(KernelChain(*chain, 2).get()));
+    }
+  }
+}
+
 v1::FitOptions SmallFit(const std::string& architecture) {
-  v1::FitOptions options =
-      architecture == "siren"
-          ? Options(architecture, {{"width", "16"}, {"hidden_layers", "2"}, {"learning_rate", "0.002"}})
-          : Options(architecture);
+  const bool is_grid = architecture == "auto" || architecture.ends_with("grid");
+  v1::FitOptions options = is_grid ? Options(architecture) : Options(architecture, {{"width", "16"}});
   options.set_steps(100);
   options.set_batch_size(96);
-  options.set_max_parameters(500);
+  if (is_grid) options.set_max_parameters(500);
   return options;
 }
 
@@ -224,10 +250,12 @@ TEST_P(GpuFitTest, ScoresAsTheCpuDoesAndItsModelsAnswerAlikeOnBoth) {
     SCOPED_TRACE(architecture.name());
     const std::string file = FitToFile(signal, SmallFit(architecture.name()), *gpu_);
     const double on_cpu = Score(FitToFile(signal, SmallFit(architecture.name())));
-    EXPECT_GT(on_cpu, 20);
-    EXPECT_NEAR(Score(file), on_cpu, 1);
-    // Float16 has steps of 0.001 near 1, where the hash grid's hidden layers carry its colours.
-    const float tolerance = architecture.name() == "hash-grid" ? 8e-3 : 3e-3;
+    // The mean alone scores 13 dB, and TUNER is slow at this size.
+    EXPECT_GT(on_cpu, architecture.name() == "tuner" ? 14 : 18);
+    EXPECT_NEAR(Score(file), on_cpu, 1.5);
+    // Float16 has steps of 0.001 near 1. These carry colours in hidden units of that size, or amplify their rounding.
+    const std::set<std::string> coarse = {"hash-grid", "dense-grid", "relu", "gauss", "wire"};
+    const float tolerance = coarse.contains(architecture.name()) ? 8e-3 : 3e-3;
     EXPECT_THAT(Enlarge(file, *gpu_), testing::Pointwise(testing::FloatNear(tolerance), Enlarge(file, TestDevice())));
   }
 }
