@@ -1,10 +1,14 @@
-"""Evaluates exported models as docs/model-file.md says, with the safetensors library and NumPy."""
+"""Evaluates exported models as docs/model-file.md says, with the safetensors library, NumPy and PyTorch."""
 
 import json
 
 import numpy as np
 import pytest
+import torch
 from safetensors import safe_open
+
+from tests.e2e.helpers import query
+from tests.support.torch_fields import Field
 
 
 def table(tensors, name, shape):
@@ -49,33 +53,104 @@ def level_features(tensors, grid, level, size, points):
     return features
 
 
-def evaluate(model, tensors, points):
+def evaluate_grid(model, tensors, points):
     domain, options = model["domain"], model["options"]
     size, points = np.array(domain["size"], int), points.clip(0, 1)
-    x = (2 * points - 1) * size / size.max()
-    if grid := options.get("encoding", {}).get("grid"):
-        x = np.hstack([level_features(tensors, grid, level, size, points) for level in range(grid["levels"])])
-    siren = options["network"].get("siren")
+    grid = options["encoding"]["grid"]
+    x = np.hstack([level_features(tensors, grid, level, size, points) for level in range(grid["levels"])])
     hidden_layers = options["network"]["hiddenLayers"]
     for k in range(hidden_layers + 1):
         x = x @ tensors[f"layer.{k}.weight"].T + tensors[f"layer.{k}.bias"]
         if k < hidden_layers:
-            x = np.sin(siren["omega" if k else "firstOmega"] * x) if siren else x.clip(0)
+            x = x.clip(0)
     low, high = domain.get("minValue", 0), domain["maxValue"]
     return ((low + high) / 2 + (high - low) * x).clip(0, 1)
 
 
-@pytest.mark.parametrize(
-    "options", [["--arch", "auto"], ["--arch", "hash-grid"], ["--arch", "siren"], ["--set", "interpolation=linear"]]
-)
-def test_the_documented_format_gives_the_servers_answers(server, photo, options):
-    name = server.json("fit", photo, "--steps", 40, "--max-parameters", 2500, *options)["model"]
+def fit_and_export(server, *arguments):
+    """The model's name, description and tensors."""
+    name = server.json("fit", *arguments)["model"]
     server.run("models", "export", name, "-o", "model.safetensors")
-    points = np.random.default_rng(0).uniform(-0.05, 1.05, (2000, 2)).astype(np.float32)
-    np.save("points.npy", points)
-    server.run("query", name, "--points", "points.npy", "-o", "values.npy")
-
     with safe_open("model.safetensors", "np") as file:
         model, tensors = json.loads(file.metadata()["inr.model"]), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-    assert int(model["parameterCount"]) == sum(tensor.size for tensor in tensors.values()) <= 2500
-    np.testing.assert_allclose(np.load("values.npy"), evaluate(model, tensors, points.astype(float)), atol=2e-5)
+    assert int(model["parameterCount"]) == sum(tensor.size for tensor in tensors.values())
+    return name, model, tensors
+
+
+POINTS = np.random.default_rng(0).uniform(-0.05, 1.05, (2000, 2)).astype(np.float32)
+
+
+@pytest.mark.parametrize("options", [["--arch", "auto"], ["--arch", "hash-grid"], ["--set", "interpolation=linear"]])
+def test_the_documented_format_gives_the_servers_answers(server, photo, options):
+    name, model, tensors = fit_and_export(server, photo, "--steps", 40, "--max-parameters", 2500, *options)
+    assert int(model["parameterCount"]) <= 2500
+    np.testing.assert_allclose(
+        query(server, POINTS, name), evaluate_grid(model, tensors, POINTS.astype(float)), atol=2e-5
+    )
+
+
+@pytest.fixture(scope="module")
+def floats(tmp_path_factory, pixels):
+    """A picture whose answers are not clamped, with a range other than 0 to 1."""
+    path = tmp_path_factory.mktemp("pictures") / "floats.npy"
+    np.save(path, (1.5 * pixels - 0.25).astype(np.float32))
+    return path
+
+
+def check_against_pytorch(server, picture, architecture, *flags):
+    arguments = ("--arch", architecture, "--steps", 9, "--batch", 256, "--set=arithmetic=single", *flags)
+    name, model, tensors = fit_and_export(server, picture, *arguments)
+    field = Field(model).double()
+    stored = field.stored()
+    assert {key: tuple(tensor.shape) for key, tensor in stored.items()} == {key: t.shape for key, t in tensors.items()}
+    for key, tensor in stored.items():
+        tensor.data.copy_(torch.from_numpy(tensors[key]))
+
+    # The server approximates BANF's sinc by a spline, which does not wrap around the edges.
+    approximate = model["options"]["network"].get("banf", {}).get("kernel") == "SINC"
+    asked = 0.15 + 0.7 * POINTS if approximate else POINTS
+    points = torch.from_numpy(asked).double().clamp(0, 1)
+    for level in range(len(model.get("levels", []))) or [None]:
+        field.network.level = -1 if level is None else level
+        with torch.no_grad():
+            expected = field(points).numpy()
+            # Some published networks are so steep that the rounding of a float32 coordinate shows in their values.
+            rounding = abs(field(points * (1 - 2**-23)).numpy() - expected).max()
+        tolerance = 1e-5 + 8 * rounding
+        assert expected.std(0).min() > 20 * tolerance
+        if approximate:
+            tolerance += 0.02 * abs(expected - expected.mean(0)).max()
+        answers = query(server, asked, name, *([] if level is None else ["--level", level]))
+        np.testing.assert_allclose(answers, expected, rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+@pytest.mark.parametrize(
+    "architecture",
+    ["relu", "relu-pe", "fourier", "siren", "finer", "gauss", "wire", "mfn", "bacon", "banf", "incode", "tuner", "smn"],
+)
+def test_each_architecture_answers_as_its_equations_do_in_pytorch(server, floats, architecture, preset):
+    check_against_pytorch(server, floats, architecture, "--preset", preset, "--set=width=24")
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "relu activation=swish coordinates=positive output=signed",
+        "relu-pe with_coordinates=false",
+        "mfn filter=fourier",
+        "mfn filter=gabor",
+        "bacon detail_levels=1",
+        "banf kernel=tent hidden_layers=1",
+        "banf kernel=sinc hidden_layers=1",
+        "tuner bounds=learned",
+        "tuner bounds=learned hidden_layers=3",
+        "tuner bounds=fixed hidden_layers=3",
+        "smn self_mask=false mask=sine",
+        "smn modulation=sum sines=2",
+        "smn hidden_layers=4",
+    ],
+)
+def test_each_variant_answers_as_its_equations_do_in_pytorch(server, floats, case):
+    architecture, *settings = case.split()
+    check_against_pytorch(server, floats, architecture, *(f"--set={setting}" for setting in ["width=24", *settings]))
