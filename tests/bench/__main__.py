@@ -8,11 +8,14 @@ from pathlib import Path
 
 import torch
 
+from tests.bench.dense_sections import ARCHITECTURES, DENSE_SECTIONS
 from tests.bench.gpu_sections import GPU_SECTIONS, check_kernels
 from tests.bench.pictures import default_pictures
 from tests.bench.report import Report
 from tests.bench.sections import SECTIONS, Bench
 from tests.support.server import BIN_DIR, Server
+
+CPU_SECTIONS = SECTIONS | DENSE_SECTIONS
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -25,7 +28,14 @@ def parse_arguments() -> argparse.Namespace:
         help="whose sections to run (default: %(default)s); on the CPU, gpu_ sections are only rehearsed",
     )
     parser.add_argument(
-        "--only", action="append", choices=SECTIONS | GPU_SECTIONS, help="run just this section; may be repeated"
+        "--only", action="append", choices=CPU_SECTIONS | GPU_SECTIONS, help="run just this section; may be repeated"
+    )
+    parser.add_argument(
+        "--arch",
+        action="append",
+        default=[],
+        choices=ARCHITECTURES,
+        help="limit the dense_ sections to this; may be repeated",
     )
     arguments = parser.parse_args()
     if arguments.device == "cuda" and not torch.cuda.is_available():
@@ -36,7 +46,8 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     on_gpu = arguments.device == "cuda"
-    names = arguments.only or [name for name in (GPU_SECTIONS if on_gpu else SECTIONS) if name != "peer_settings"]
+    usual = [name for name in (GPU_SECTIONS if on_gpu else CPU_SECTIONS) if not name.endswith("peer_settings")]
+    names = arguments.only or usual
 
     cores = len(os.sched_getaffinity(0))
     torch.set_num_threads(cores)
@@ -49,10 +60,10 @@ def main() -> int:
     out = BIN_DIR.parent / "bench"
     out.mkdir(exist_ok=True)
     report = Report()
-    for sections, device in ((SECTIONS, "cpu"), (GPU_SECTIONS, arguments.device)):
+    for sections, device in ((CPU_SECTIONS, "cpu"), (GPU_SECTIONS, arguments.device)):
         if chosen := [sections[name] for name in names if name in sections]:
             with Server("--device", device) as server:
-                bench = Bench(server, device, arguments.pictures, out, report)
+                bench = Bench(server, device, arguments.pictures, out, report, arguments.arch)
                 for section in chosen:
                     section(bench)
                 if sections is GPU_SECTIONS:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tests.bench import gpu_peers, peer, pictures
 from tests.bench.gpu_peers import Runner
 from tests.bench.pictures import psnr
-from tests.bench.sections import Bench
+from tests.bench.sections import Bench, settings
 from tests.support.server import Server
 
 
@@ -30,11 +30,7 @@ SIZES = {
 }
 
 
-def _settings(architecture: str, **settings: object) -> list[str]:
-    return ["--arch", architecture, *(f"--set={name}={value}" for name, value in settings.items())]
-
-
-HASH_GRID = _settings(
+HASH_GRID = settings(
     "hash-grid",
     levels=gpu_peers.LEVELS,
     features=peer.FEATURES,
@@ -46,7 +42,7 @@ HASH_GRID = _settings(
     hidden_layers=gpu_peers.HIDDEN_LAYERS,
     width=gpu_peers.WIDTH,
 )
-SIREN = _settings("siren", hidden_layers=1 + gpu_peers.SIREN_LAYERS, width=gpu_peers.SIREN_WIDTH)
+SIREN = settings("siren", hidden_layers=1 + gpu_peers.SIREN_LAYERS, width=gpu_peers.SIREN_WIDTH)
 
 
 def _compare_training(bench: Bench, title: str, options: list[str], batch: int, runners: list[Runner]) -> None:

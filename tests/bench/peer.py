@@ -59,6 +59,16 @@ def schedule(progress: float) -> float:
     return min(progress / 0.02, 1) * (1 - progress)
 
 
+def train(optimizer: torch.optim.Optimizer, step: Callable[[], object], seconds: float, learning_rate: float) -> None:
+    """Repeats `step` for `seconds`, with the rate on its schedule. The first call, which may compile, is not timed."""
+    optimizer.param_groups[0]["lr"] = 0.0
+    step()
+    start = time.perf_counter()
+    while (progress := (time.perf_counter() - start) / seconds) < 1:
+        optimizer.param_groups[0]["lr"] = learning_rate * schedule(progress)
+        step()
+
+
 def loss(model: nn.Module, points: Tensor, colours: Tensor, chosen: Tensor) -> Tensor:
     values: Tensor = model(points[chosen])
     return (values - colours[chosen]).square().mean()
@@ -77,16 +87,12 @@ def fit(
     model = HashGrid(max(height, width))
     optimizer = torch.optim.Adam(model.parameters(), betas=(0.9, 0.99), eps=1e-15, fused=True)
 
-    def backpropagate() -> None:
+    def step() -> None:
         optimizer.zero_grad()
         torch.autograd.backward(_compiled_loss(model, points, colours, torch.randint(len(points), (batch_size,))))
-
-    backpropagate()  # Compiles.
-    start = time.perf_counter()
-    while (progress := (time.perf_counter() - start) / seconds) < 1:
-        optimizer.param_groups[0]["lr"] = learning_rate * schedule(progress)
-        backpropagate()
         optimizer.step()
+
+    train(optimizer, step, seconds, learning_rate)
     with torch.no_grad():
         return model, psnr(model(points).reshape(pixels.shape).numpy(), pixels)
 

@@ -5,6 +5,7 @@ import re
 import statistics
 import subprocess
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +37,7 @@ class Bench:
     inputs: list[Path]
     out: Path
     report: Report
+    architectures: Sequence[str] = ()  # Those that the dense_ sections measure. Empty: all.
 
     def render(self, scale: float) -> Pixels:
         self.server.run("render", MODEL, "--scale", scale, "-o", self.out / "render.npy")
@@ -56,6 +58,11 @@ class Bench:
         command = [str(BIN_DIR / "query_bench"), self.server.address, MODEL, self.device]
         figures: dict[str, float] = json.loads(subprocess.check_output(command))
         return figures
+
+
+def settings(architecture: str, **options: object) -> list[str]:
+    """The flags of `inr fit` for an architecture and its options."""
+    return ["--arch", architecture, *(f"--set={name}={value}" for name, value in options.items())]
 
 
 def fitting(bench: Bench) -> None:
