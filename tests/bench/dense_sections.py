@@ -16,7 +16,7 @@ from tests.support.torch_networks import Json
 @dataclass(frozen=True)
 class Variant:
     architecture: str
-    # The peer's, for the network of our `fast` preset. `--only dense_peer_settings` repeats the search.
+    # The peer's, for the network of our `fast` preset. `--only dense_peer_settings` tries others.
     learning_rate: float
     options: tuple[str, ...] = ()
 
@@ -25,15 +25,15 @@ class Variant:
 VARIANTS = {
     "relu": Variant("relu", 4e-3),
     "relu-pe": Variant("relu-pe", 4e-3),
-    "fourier": Variant("fourier", 4e-3),
-    "siren": Variant("siren", 1e-3),
-    "finer": Variant("finer", 1e-3),
+    "fourier": Variant("fourier", 8e-3),
+    "siren": Variant("siren", 4e-4),
+    "finer": Variant("finer", 4e-4),
     "gauss": Variant("gauss", 2e-3),
-    "wire": Variant("wire", 2e-3),
+    "wire": Variant("wire", 3e-3),
     "mfn, Fourier": Variant("mfn", 1e-2, ("--set=filter=fourier",)),
     "mfn, Gabor": Variant("mfn", 1e-2, ("--set=filter=gabor",)),
-    "bacon": Variant("bacon", 5e-3),
-    "incode": Variant("incode", 1e-3),
+    "bacon": Variant("bacon", 1e-2),
+    "incode": Variant("incode", 2e-4),
     "tuner": Variant("tuner", 1e-3),
     "smn": Variant("smn", 2e-2),
 }
@@ -156,7 +156,7 @@ def dense_quality(bench: Bench) -> None:
 
 
 def dense_peer_settings(bench: Bench) -> None:
-    """The search behind the peer's learning rates."""
+    """Tries learning rates around those in the table."""
     factors = (0.4, 1, 2.5)
     columns = (f"{factor} times that" for factor in factors)
     bench.report.table(f"The peer's PSNR in dB after {PEER_SECONDS} s", "Architecture", "Rate", *columns)
