@@ -19,7 +19,7 @@ void Step(const MuonTensors& matrix, double beta, at::ScalarType type) {
   const bool tall = x.size(0) > x.size(1);
   if (tall) x = x.t();
   x = x.div_(x.norm() + 1e-30).to(type);
-  for (int i = 0; i < 5; ++i) {
+  for (int i = 0; i < 2; ++i) {
     const at::Tensor gram = x.mm(x.t());
     x = at::addmm(x, at::addmm(gram, gram, gram, -4.775, 2.0315), x, 3.4445);
   }
