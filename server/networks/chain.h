@@ -38,7 +38,7 @@ struct Chain {
   }
   // The last layer's index, or Wiring::kInput.
   int last() const { return static_cast<int>(layers.size()) - 1; }
-  int64_t outputs() const { return layers.empty() ? grid.value().layout.outputs() : layers.back().weight.size(0); }
+  int64_t outputs() const { return grid && layers.empty() ? grid->layout.outputs() : layers.back().weight.size(0); }
 };
 
 // From N x inputs to N x outputs, under autograd. The fused form gives no gradient for the positions that enter a grid.

@@ -4,11 +4,14 @@
 #include <cmath>
 #include <limits>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "ATen/core/grad_mode.h"
 #include "ATen/ops/from_blob.h"
 
 #include "server/base/checked_size.h"
+#include "server/kernels/cpu/tile.h"
 #include "server/networks/domain.h"
 #include "server/serving/differentiate.h"
 #include "server/tensors/guarded.h"
@@ -31,6 +34,9 @@ Predictor::Predictor(const Field& field, const v1::Domain& domain, const Backend
   if (chain_ && !backend.device->is_gpu() && backend.fuses(Device::Operation::kChain)) {
     kernel_.emplace(*chain_, dimensions_, backend.arithmetic);
     program_.emplace(kernel_->get(), kernels::ChainProgram::Purpose::kForward);
+    kernels::Chain exact = kernel_->get();
+    exact.bfloat16 = false;
+    gradient_program_.emplace(std::move(exact), kernels::ChainProgram::Purpose::kAllGradients);
   }
   const ValueScale scale(domain);
   const bool is_float = domain.element_type() == v1::ELEMENT_TYPE_FLOAT32;
@@ -56,7 +62,9 @@ void Predictor::ForEachPiece(int64_t count, absl::FunctionRef<void(int64_t, int6
                              Derivative derivative) const {
   const bool is_gpu = backend_.device->is_gpu();
   int64_t size = is_gpu ? 1 << 18 : program_ ? program_->points_per_task() : 1024;
-  if (derivative != v1::QueryRequest::DERIVATIVE_UNSPECIFIED) {
+  if (derivative == v1::QueryRequest::GRADIENT && gradient_program_) {
+    size = RoundUp(size / (1 + channels_), kernels::kTile);
+  } else if (derivative != v1::QueryRequest::DERIVATIVE_UNSPECIFIED) {
     // Autograd keeps every activation, several times over.
     int64_t activations = chain_ ? 1 : kGuessedActivations;
     if (chain_) {
@@ -82,6 +90,17 @@ at::Tensor Predictor::Evaluate(const at::Tensor& position, const Backend& backen
 }
 
 void Predictor::Differentiate(Derivative derivative, const float* points, int64_t count, float* values) const {
+  if (derivative == v1::QueryRequest::GRADIENT && gradient_program_) {
+    std::vector<float> outputs(count * channels_);
+    gradient_program_->Differentiate(points, count, outputs.data(), values);
+    for (const double output : outputs) {
+      const double gain =
+          to_units_.gain * (knee_ > 0 ? knee_ * std::cosh(output * to_units_.gain + to_units_.bias) : 1);
+      for (int axis = 0; axis < dimensions_; ++axis, ++values)
+        *values = std::clamp<double>(*values * gain, -kLargest, kLargest);
+    }
+    return;
+  }
   const at::AutoGradMode gradients(true);
   const at::Tensor position = Upload(points, count).requires_grad_();
   at::Tensor value = Evaluate(position, {Form::kPlain, backend_.device, backend_.priority, Arithmetic::kSingle});

@@ -45,9 +45,10 @@ class Predictor {
   Backend backend_;
   std::optional<int> level_;
   std::optional<Chain> chain_;
-  // On a CPU, queries on a field that is one Chain never enter LibTorch.
+  // On a CPU, the values and gradients of a field that is one Chain never enter LibTorch.
   std::optional<KernelChain> kernel_;
   std::optional<kernels::ChainProgram> program_;
+  std::optional<kernels::ChainProgram> gradient_program_;
   int dimensions_;
   int channels_;
   kernels::Rescaling to_units_;

@@ -211,4 +211,15 @@ void ChainProgram::Forward(const float* input, int64_t count, float* output) con
   });
 }
 
+void ChainProgram::Differentiate(const float* input, int64_t count, float* output, float* jacobian) const {
+  ChainTile tile(*this);
+  const int outputs = chain_.outputs();
+  const int slopes = outputs * chain_.inputs;
+  ForEachTile(0, count, [&](int64_t point, int size) {
+    StoreTile(tile.Forward(input + point * chain_.inputs, size, nullptr), size, outputs, output + point * outputs,
+              outputs);
+    StoreTile(tile.Jacobian(), size, slopes, jacobian + point * slopes, slopes);
+  });
+}
+
 }  // namespace inr::kernels

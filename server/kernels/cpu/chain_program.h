@@ -84,6 +84,8 @@ class ChainProgram {
 
   // Maps `count` x inputs to `count` x outputs, on the calling thread.
   void Forward(const float* input, int64_t count, float* output) const;
+  // Also writes `count` x outputs x inputs derivatives. For all gradients, of a chain that has no gradients to add to.
+  void Differentiate(const float* input, int64_t count, float* output, float* jacobian) const;
 
  private:
   class TileMemory;

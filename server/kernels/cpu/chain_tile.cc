@@ -19,13 +19,7 @@ const float* ChainTile::Forward(const float* input, int count, float* saved) {
   saved_ = saved;
   columns_ = static_cast<int>(RoundUp(count, kPadding));
   LoadTile(input, count, chain.inputs, Tile(program_.coordinates()));
-  if (chain.grid) {
-    float* features = Values(Wiring::kInput);
-    for (const GridLevel& level : chain.grid->levels) {
-      GatherLevel(*chain.grid, level, this->input(), columns_, features);
-      features += level.features * kTile;
-    }
-  }
+  if (chain.grid) Encode(*chain.grid, kNoAxis, Values(Wiring::kInput));
   Finish(Wiring::kInput, {}, {Wiring::kNone});
   for (int index = 0; index <= program_.last(); ++index) {
     const Layer& layer = chain.layers[index];
@@ -33,6 +27,36 @@ const float* ChainTile::Forward(const float* input, int count, float* saved) {
     Finish(index, layer.activation, layer.wiring);
   }
   return Values(program_.last());
+}
+
+void ChainTile::Encode(const Grid& grid, int slope_axis, float* features) const {
+  for (const GridLevel& level : grid.levels) {
+    GatherLevel(grid, level, input(), columns_, slope_axis, features);
+    features += level.features * kTile;
+  }
+}
+
+const float* ChainTile::Jacobian() {
+  const Chain& chain = program_.chain();
+  const int slope_floats = chain.grid ? chain.encoded() * kTile : 0;
+  thread_local Scratch scratch;
+  float* const slopes = scratch.Reserve(chain.inputs * (slope_floats + chain.outputs() * kTile));
+  float* const jacobian = slopes + chain.inputs * slope_floats;
+  for (int axis = 0; axis < chain.inputs && chain.grid; ++axis) Encode(*chain.grid, axis, slopes + axis * slope_floats);
+  for (int output = 0; output < chain.outputs(); ++output) {
+    std::fill_n(output_gradient(), chain.outputs() * kTile, 0.0F);
+    std::fill_n(output_gradient() + output * kTile, kTile, 1.0F);
+    const float* const gradient = Backward(nullptr);
+    for (int axis = 0; axis < chain.inputs; ++axis) {
+      float* const row = jacobian + (output * chain.inputs + axis) * kTile;
+      if (chain.grid) {
+        SumColumnProducts(gradient, slopes + axis * slope_floats, chain.encoded(), columns_, row);
+      } else {
+        std::copy_n(gradient + axis * kTile, columns_, row);
+      }
+    }
+  }
+  return jacobian;
 }
 
 void ChainTile::ApplyWeights(const Layer& layer, const Node& node) {

@@ -23,6 +23,10 @@ class ChainTile {
   // Adds to the sums in `slot`. Returns the gradient of the input after the grid, or null if it needs none.
   const float* Backward(float* slot);
 
+  // After Forward, for a program of all gradients that trains nothing: a tile with the derivative of each output by
+  // each input, those of the first output first.
+  const float* Jacobian();
+
  private:
   using Node = ChainProgram::Node;
 
@@ -32,6 +36,7 @@ class ChainTile {
   float* Values(int index) const { return index == Wiring::kNone ? nullptr : Tile(program_.node(index).values); }
   float* Gradient(int index) const { return index == Wiring::kNone ? nullptr : Tile(program_.node(index).gradient); }
 
+  void Encode(const Grid& grid, int slope_axis, float* features) const;
   void ApplyWeights(const Layer& layer, const Node& node);
   // Turns a node's affine tile into every form that is read later.
   void Finish(int index, const Activation& activation, const Wiring& wiring);

@@ -46,11 +46,18 @@ HWY_INLINE V FoldAtEdges(const GridLevel& level, V first, V (&weights)[kTaps]) {
 
 template <int kTaps, int kDimensions>
 void Locate(Interpolation interpolation, const GridLevel level, const float* HWY_RESTRICT coordinates, int count,
-            Footprints<kTaps>& HWY_RESTRICT footprints) {
+            int slope_axis, Footprints<kTaps>& HWY_RESTRICT footprints) {
   constexpr int kRows = Rows(kTaps, kDimensions);
   for (int point = 0; point < count; point += kLanes) {
     V weights[kTaps];
-    const V first = LocateTaps<kTaps>(interpolation, Load(coordinates + point), level.resolution[0], weights);
+    const auto locate = [&](int axis) HWY_ATTR {
+      const V coordinate = Load(coordinates + axis * kTile + point);
+      const V first = LocateTaps<kTaps>(interpolation, coordinate, level.resolution[axis], weights);
+      if (HWY_UNLIKELY(axis == slope_axis))
+        DifferentiateTaps<kTaps>(interpolation, coordinate, level.resolution[axis], weights);
+      return first;
+    };
+    const V first = locate(0);
     const U column = hn::BitCast(kUints, hn::ConvertInRangeTo(kInts, FoldAtEdges(level, first, weights)));
     INR_UNROLL for (int tap = 0; tap < kTaps; ++tap) Store(weights[tap], footprints.tap_weight[tap] + point);
 
@@ -60,8 +67,7 @@ void Locate(Interpolation interpolation, const GridLevel level, const float* HWY
     row_weight[0] = Splat(1);
     INR_UNROLL for (int axis = 1, rows = 1; axis < kDimensions; ++axis, rows *= kTaps) {
       const int resolution = level.resolution[axis];
-      const auto start = hn::ConvertInRangeTo(
-          kInts, LocateTaps<kTaps>(interpolation, Load(coordinates + axis * kTile + point), resolution, weights));
+      const auto start = hn::ConvertInRangeTo(kInts, locate(axis));
       INR_UNROLL for (int tap = kTaps - 1; tap >= 0; --tap) {
         const auto index = hn::Clamp(start + hn::Set(kInts, tap), hn::Zero(kInts), hn::Set(kInts, resolution - 1));
         const U step = MulLow(hn::BitCast(kUints, index), level.key_steps[axis]);
@@ -172,12 +178,12 @@ HWY_INLINE void WithConstant(int value, const Body& body) {
 // Locates the points, and calls `body` with the Lookup for this level, the footprints and their number of rows.
 template <typename Body>
 HWY_INLINE void WithLookup(const Grid& grid, const GridLevel& level, const float* coordinates, int count,
-                           const Body& body) {
+                           int slope_axis, const Body& body) {
   WithConstant<2>(Taps(grid.interpolation) / 2, [&](auto pairs) HWY_ATTR {
     constexpr int kTaps = 2 * decltype(pairs)::value;
     Footprints<kTaps> footprints;
     WithConstant<kMaxGridDimensions>(grid.dimensions, [&](auto dimensions) HWY_ATTR {
-      Locate<kTaps, decltype(dimensions)::value>(grid.interpolation, level, coordinates, count, footprints);
+      Locate<kTaps, decltype(dimensions)::value>(grid.interpolation, level, coordinates, count, slope_axis, footprints);
     });
     WithConstant<kMaxGridFeatures>(level.features, [&](auto features) HWY_ATTR {
       constexpr int kFeatures = decltype(features)::value;
@@ -187,15 +193,16 @@ HWY_INLINE void WithLookup(const Grid& grid, const GridLevel& level, const float
   });
 }
 
-void GatherLevel(const Grid& grid, const GridLevel& level, const float* coordinates, int count, float* features) {
-  WithLookup(grid, level, coordinates, count, [&](auto lookup, const auto& footprints, int rows) HWY_ATTR {
+void GatherLevel(const Grid& grid, const GridLevel& level, const float* coordinates, int count, int slope_axis,
+                 float* features) {
+  WithLookup(grid, level, coordinates, count, slope_axis, [&](auto lookup, const auto& footprints, int rows) HWY_ATTR {
     decltype(lookup)::Gather(footprints, rows, level.table, count, features);
   });
 }
 
 void ScatterLevel(const Grid& grid, const GridLevel& level, const float* coordinates, int count, const float* gradient,
                   int64_t first_entry, int64_t end_entry) {
-  WithLookup(grid, level, coordinates, count, [&](auto lookup, const auto& footprints, int rows) HWY_ATTR {
+  WithLookup(grid, level, coordinates, count, kNoAxis, [&](auto lookup, const auto& footprints, int rows) HWY_ATTR {
     decltype(lookup)::Scatter(footprints, rows, gradient, count, first_entry * level.features,
                               (end_entry - first_entry) * level.features, level.gradient);
   });
@@ -211,8 +218,9 @@ namespace inr::kernels {
 HWY_EXPORT(GatherLevel);
 HWY_EXPORT(ScatterLevel);
 
-void GatherLevel(const Grid& grid, const GridLevel& level, const float* coordinates, int count, float* features) {
-  HWY_DYNAMIC_DISPATCH(GatherLevel)(grid, level, coordinates, count, features);
+void GatherLevel(const Grid& grid, const GridLevel& level, const float* coordinates, int count, int slope_axis,
+                 float* features) {
+  HWY_DYNAMIC_DISPATCH(GatherLevel)(grid, level, coordinates, count, slope_axis, features);
 }
 
 void ScatterLevel(const Grid& grid, const GridLevel& level, const float* coordinates, int count, const float* gradient,

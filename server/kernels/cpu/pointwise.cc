@@ -62,6 +62,14 @@ void AddRowProducts(const float* a, int a_rows, const float* b, int b_rows, int 
   }
 }
 
+void SumColumnProducts(const float* a, const float* b, int rows, int columns, float* sums) {
+  for (int column = 0; column < columns; column += kLanes) {
+    V sum = Splat(0);
+    for (int at = column; at < rows * kTile; at += kTile) sum = hn::MulAdd(Load(a + at), Load(b + at), sum);
+    Store(sum, sums + column);
+  }
+}
+
 void AddRows(const float* from, int from_stride, int rows, int columns, float* to, int to_stride) {
   for (int row = 0; row < rows; ++row, from += from_stride, to += to_stride) {
     int i = 0;
@@ -110,6 +118,7 @@ namespace inr::kernels {
 
 HWY_EXPORT(ScaleRows);
 HWY_EXPORT(AddRowProducts);
+HWY_EXPORT(SumColumnProducts);
 HWY_EXPORT(AddRows);
 HWY_EXPORT(PackPairs);
 HWY_EXPORT(ScaledDifference);
@@ -122,6 +131,10 @@ void ScaleRows(const float* from, int rows, int columns, const float* factors, c
 
 void AddRowProducts(const float* a, int a_rows, const float* b, int b_rows, int columns, float* sums) {
   HWY_DYNAMIC_DISPATCH(AddRowProducts)(a, a_rows, b, b_rows, columns, sums);
+}
+
+void SumColumnProducts(const float* a, const float* b, int rows, int columns, float* sums) {
+  HWY_DYNAMIC_DISPATCH(SumColumnProducts)(a, b, rows, columns, sums);
 }
 
 void AddRows(const float* from, int from_stride, int rows, int columns, float* to, int to_stride) {

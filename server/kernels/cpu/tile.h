@@ -97,6 +97,8 @@ void ScaleRows(const float* from, int rows, int columns, const float* factors, c
                float* to);
 // Adds a b^T to `sums`, which is padded to kRowPadding. With 0 for `b_rows`, adds only the diagonal.
 void AddRowProducts(const float* a, int a_rows, const float* b, int b_rows, int columns, float* sums);
+// Sets the row `sums` to the sum of each column of the elementwise product.
+void SumColumnProducts(const float* a, const float* b, int rows, int columns, float* sums);
 // Adds a matrix to another.
 void AddRows(const float* from, int from_stride, int rows, int columns, float* to, int to_stride);
 // Writes a pair for each of `low`. Zeros make up for a shorter `high`.
@@ -111,8 +113,11 @@ struct Extent {
 };
 Extent RowExtent(const float* row, int count);
 
-// Interpolates one level at the points of the tile `coordinates`, and writes level.features rows.
-void GatherLevel(const Grid& grid, const GridLevel& level, const float* coordinates, int count, float* features);
+// Interpolates one level at the points of the tile `coordinates`, and writes level.features rows. With a `slope_axis`
+// these are the derivatives along it, and the coordinates must be from 0 to 1.
+inline constexpr int kNoAxis = -1;
+void GatherLevel(const Grid& grid, const GridLevel& level, const float* coordinates, int count, int slope_axis,
+                 float* features);
 // Adds to level.gradient what follows from the gradient of those rows, but only in the rows of vertices that start in
 // the entries [first_entry, end_entry).
 void ScatterLevel(const Grid& grid, const GridLevel& level, const float* coordinates, int count, const float* gradient,

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "server/kernels/cpu/chain_program.h"
 #include "tests/support/chain_problems.h"
 #include "tests/support/instruction_sets.h"
 #include "tests/support/tensor_testing.h"
@@ -66,6 +67,33 @@ TEST_P(ChainTest, WideLayersAgreeInEitherPrecision) {
     for (const std::vector<LayerSpec>& layers : WiredChains(67)) problems->ExpectAgreement(Make(150, 2, layers));
     for (const kernels::Activation activation : AllActivations())
       problems->ExpectAgreement(Make(50, 2, {{66, activation}, {67, {}}, {3, {}}}));
+  }
+}
+
+TEST_P(ChainTest, JacobiansAgree) {
+  const auto expect_agreement = [](Problem problem) {
+    problem.input = problem.input.clamp(0, 1);
+    const int64_t points = problem.input.size(0), inputs = problem.input.size(1), outputs = problem.chain.outputs();
+    const at::Tensor values = at::empty({points, outputs}), jacobian = at::empty({points, outputs, inputs});
+    const KernelChain kernel(problem.chain, inputs);
+    kernels::ChainProgram(kernel.get(), kernels::ChainProgram::Purpose::kAllGradients)
+        .Differentiate(Elements(problem.input).data(), points, Elements(values).data(), Elements(jacobian).data());
+    const Problem plain = problem.CopyAs(at::kDouble);
+    for (int64_t output = 0; output < outputs; ++output) {
+      const at::Tensor x = plain.input.detach().set_requires_grad(true);
+      RunChain(plain.chain, x, TestBackend(Form::kPlain)).select(1, output).sum().backward();
+      EXPECT_TRUE(Close(jacobian.select(1, output), x.grad(), 5e-5));
+    }
+  };
+  for (const std::vector<LayerSpec>& layers : WiredChains(67)) expect_agreement(Make(150, 3, layers));
+  for (const auto interpolation : {v1::GridOptions::LINEAR, v1::GridOptions::B_SPLINE, v1::GridOptions::O_MOMS}) {
+    const v1::GridOptions grid = Pyramid(interpolation, 3, 200);
+    for (const int axes : {1, 3}) {
+      Problem problem = Make(150, axes, {{9, {Kind::kSine, 1}}, {2, {}}}, &grid);
+      // Clamped points would lie on the vertices of some levels, where a slope jumps.
+      problem.input = random_.Uniform({150, axes}, 0, 1);
+      expect_agreement(problem);
+    }
   }
 }
 
