@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ATen/TensorOperators.h"
+#include "ATen/ops/arange.h"
 #include "ATen/ops/eye.h"
 #include "ATen/ops/zeros.h"
 
@@ -41,10 +42,16 @@ class FourierEncoding final : public Encoding {
  public:
   FourierEncoding(const v1::FourierOptions& options, int dimensions, Parameters& parameters)
       : Encoding(2 * options.frequencies()),
-        cycles_(parameters.Declare({.name = "fourier.frequencies",
-                                    .shape = {options.frequencies(), dimensions},
-                                    .initialize = Normal(options.sigma()),
-                                    .trained = false})),
+        cycles_(
+            parameters.Declare({.name = "fourier.frequencies",
+                                .shape = {options.frequencies(), dimensions},
+                                .initialize =
+                                    [options](const at::Tensor& value, const at::Generator& generator) {
+                                      const at::Tensor octaves =
+                                          at::arange(value.size(0), at::kFloat) * (-options.spread() / value.size(0));
+                                      value.normal_(0, options.sigma(), generator).mul_(octaves.exp2().unsqueeze(1));
+                                    },
+                                .trained = false})),
         phases_(parameters.KeepConstant(at::zeros({outputs()}))) {
     phases_.slice(0, options.frequencies()).fill_(kQuarterTurn);
   }

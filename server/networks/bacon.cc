@@ -74,7 +74,10 @@ class Bacon final : public Network {
     filters_.push_back(
         {&parts.parameters.Declare(
              {.name = name + ".frequencies", .shape = {width, std::ssize(band)}, .initialize = draw, .trained = false}),
-         &parts.parameters.Declare({name + ".bias", {width}, Uniform(std::numbers::pi)})});
+         &parts.parameters.Declare({.name = name + ".bias",
+                                    .shape = {width},
+                                    .initialize = Uniform(std::numbers::pi),
+                                    .role = Parameter::Role::kBias})});
   }
 
   void Append(Chain& chain, std::optional<int> level) const override {

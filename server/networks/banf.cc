@@ -57,7 +57,7 @@ class Banf final : public ChainField {
 
     v1::NetworkOptions inner = options.network();
     inner.mutable_mlp()->set_activation(v1::MlpOptions::RELU);
-    inner.mutable_mlp()->set_initialization(options.preset() == "paper" ? v1::MlpOptions::FAN_IN : v1::MlpOptions::HE);
+    inner.mutable_mlp()->set_initialization(banf.initialization());
     for (int index = 0; index < count; ++index) {
       Level& level = levels_.emplace_back();
       for (const int64_t size : shape.size) {

@@ -38,6 +38,7 @@ class Mfn final : public Network {
       };
       filters_.push_back(
           {Affine(name, inputs, width, frequencies, Uniform(std::numbers::pi), parts.parameters), gamma, mu});
+      filters_.back().sine.weight->role = Parameter::Role::kFirstWeight;
     }
     for (int index = 1; index <= count; ++index) {
       const bool last = index == count;

@@ -58,7 +58,9 @@ double FanInBound(int64_t inputs) { return 1 / std::sqrt(inputs); }
 Affine::Affine(const std::string& name, int inputs, int outputs, Parameter::Initializer initialize_weight,
                Parameter::Initializer initialize_bias, Parameters& parameters)
     : weight(&parameters.Declare({name + ".weight", {outputs, inputs}, std::move(initialize_weight)})),
-      bias(&parameters.Declare({name + ".bias", {outputs}, std::move(initialize_bias)})) {}
+      bias(&parameters.Declare({name + ".bias", {outputs}, std::move(initialize_bias)})) {
+  bias->role = Parameter::Role::kBias;
+}
 
 Affine::Affine(const std::string& name, int inputs, int outputs, double bound, Parameters& parameters)
     : Affine(name, inputs, outputs, Uniform(bound), Uniform(FanInBound(inputs)), parameters) {
@@ -72,6 +74,7 @@ Stack::Stack(NetworkParts& parts, const Rule& rule) : Network(parts), first_(rul
     layers_.emplace_back(absl::StrCat("layer.", index), inputs, units, rule.bound(index, inputs), parts.parameters);
     inputs = units;
   }
+  layers_.front().weight->role = Parameter::Role::kFirstWeight;
 }
 
 void Stack::Append(Chain& chain, std::optional<int> /*level*/) const {

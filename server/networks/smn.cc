@@ -27,6 +27,7 @@ class Smn final : public Network {
           {.name = name + ".weight", .shape = {rows, columns}, .initialize = Uniform(bound), .matrix_bound = bound});
     };
     oscillator_ = declare("layer.0", width, encoding().outputs(), 3 * FanInBound(encoding().outputs()));
+    oscillator_->role = Parameter::Role::kFirstWeight;
     const auto amplitudes = [this](const at::Tensor& value, const at::Generator&) {
       const double all[] = {smn().high_amplitude(), smn().middle_amplitude(), smn().low_amplitude()};
       std::copy_n(all, smn().sines(), Elements(value).begin());
@@ -87,7 +88,7 @@ class Smn final : public Network {
     chain.Add({halves[1]}, Wiring{.source = last, .addend = partial});
   }
 
-  const Parameter* oscillator_;
+  Parameter* oscillator_;
   const Parameter* amplitudes_;
   std::vector<const Parameter*> masks_;
   std::vector<const Parameter*> filters_;

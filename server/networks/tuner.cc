@@ -52,8 +52,10 @@ class Tuner final : public Network {
              .initialize = [this](const at::Tensor& value,
                                   const at::Generator& generator) { SampleSpectrum(tuner(), value, generator); },
              .trained = false})),
-        phases_(parts.parameters.Declare(
-            {"layer.0.bias", {tuner().input_width()}, Uniform(FanInBound(encoding().outputs()))})) {
+        phases_(parts.parameters.Declare({.name = "layer.0.bias",
+                                          .shape = {tuner().input_width()},
+                                          .initialize = Uniform(FanInBound(encoding().outputs())),
+                                          .role = Parameter::Role::kBias})) {
     for (int index = 1; index <= options().hidden_layers(); ++index) {
       const bool last = index == options().hidden_layers();
       const int inputs = index == 1 ? tuner().input_width() : options().width();

@@ -24,6 +24,7 @@ class Wire final : public Network {
       real_.emplace_back(name, inputs, units, FanInBound(inputs), parts.parameters);
       if (index > 0) imaginary_.emplace_back(name + ".imaginary", inputs, units, FanInBound(inputs), parts.parameters);
     }
+    real_.front().weight->role = Parameter::Role::kFirstWeight;
   }
 
  private:

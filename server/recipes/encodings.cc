@@ -42,15 +42,16 @@ void CompleteEncoding(const Recipe& recipe) {
   const v1::EncodingOptions& encoding = recipe.options.encoding();
   if (encoding.has_grid()) CompleteGrid(recipe);
   if (encoding.has_positional()) {
-    // The last octave is at about a quarter of the Nyquist frequency.
-    recipe.Default({{"octaves", std::round(std::log2(recipe.longest_side() / 8.0))},
+    // The last octave is at about a third of the Nyquist frequency.
+    recipe.Default({{"octaves", std::round(std::log2(recipe.resolved_side() / 3))},
                     {"lowest_frequency", std::numbers::pi},
                     {"with_coordinates", true}});
   }
   if (encoding.has_fourier()) {
     const double budget = recipe.options.has_max_parameters() ? recipe.options.max_parameters() : HUGE_VAL;
     recipe.Default({{"frequencies", std::min(128.0, std::floor(std::sqrt(budget) / 4))},
-                    {"sigma", Rounded(recipe.longest_side() / 48.0)}});
+                    {"sigma", Rounded(recipe.resolved_side() / 20)},
+                    {"spread", 3}});
   }
 }
 

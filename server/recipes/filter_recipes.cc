@@ -13,11 +13,11 @@ void CompleteMfn(const Recipe& recipe) {
   if (recipe.encoded()) recipe.Default({{"input_scale", 4}, {"filter", "fourier"}});
   recipe.Default({{"hidden_layers", 4},
                   {"filter", "gabor"},
-                  {"input_scale", recipe.paper() ? 256 : Rounded(std::max(8.0, recipe.longest_side() / 2.0))},
+                  {"input_scale", recipe.paper() ? 256 : Rounded(recipe.resolved_side() * 0.7)},
                   {"weight_scale", 1},
                   {"gamma_shape", 6}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast({.rest = 0.03, .matrices = 0.1, .alone = 0.01});
+  if (!recipe.paper()) return recipe.TrainFast({.matrices = 0.1, .rest = 7e-3, .alone = 3e-3, .first = 3});
   recipe.Default({{"output", "signed"}});
   recipe.TrainAsPublished(1e-2, 1, 10'000, Recipe::kFullBatch);
 }
@@ -27,7 +27,10 @@ void CompleteBacon(const Recipe& recipe) {
   recipe.Default({{"hidden_layers", std::max(5, recipe.network().bacon().detail_levels())}, {"bandwidth", 1}});
   recipe.Default({{"detail_levels", std::min(3, recipe.network().hidden_layers())}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast({.rest = 0.01, .matrices = 0.05, .alone = 3e-3});
+  if (!recipe.paper()) {
+    recipe.Default({{"output", "signed"}});
+    return recipe.TrainFast({.matrices = 0.05, .rest = 7e-3, .alone = 6e-3, .bias = 8});
+  }
   recipe.Default({{"output", "unit"}, {"optimizer", "amsgrad"}});
   recipe.TrainAsPublished(5e-3, 1, 5001, Recipe::kFullBatch);
 }
@@ -35,6 +38,7 @@ void CompleteBacon(const Recipe& recipe) {
 void CompleteBanf(const Recipe& recipe) {
   recipe.Default({{"detail_levels", 3},
                   {"kernel", "sinc"},
+                  {"initialization", recipe.paper() ? "fan-in" : "he"},
                   {"hidden_layers", recipe.paper() || !recipe.options.encoding().has_grid() ? 2 : 0},
                   {"width", 32},
                   {"finest_rate", recipe.paper() ? 0.5 : 1}});

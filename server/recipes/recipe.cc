@@ -10,6 +10,13 @@
 #include "server/serving/packing.h"
 
 namespace inr {
+namespace {
+
+constexpr double kUsualWidth = 256;
+// What a time budget is taken to buy, in samples times parameters, so that a plan is the same on every machine.
+constexpr double kProductsPerSecond = 1e11;
+
+}  // namespace
 
 ParameterCounts CountParameters(const v1::Domain& domain, const v1::FitOptions& options) {
   Parameters parameters;
@@ -43,6 +50,17 @@ double Rounded(double number) {
 int64_t Recipe::samples() const { return SaturatingProduct(domain.size()); }
 
 int64_t Recipe::longest_side() const { return std::ranges::max(domain.size()); }
+
+double Recipe::resolved_side() const {
+  // Photographs have about this detail or more. A wave's grows with the square of its frequency.
+  constexpr double kFullDetail = 0.01;
+  const double width = network().has_width() ? network().width() : kUsualWidth;
+  const double parameters =
+      std::min(3 * width * width, options.has_max_parameters() ? options.max_parameters() : HUGE_VAL);
+  const double share = std::min(
+      {1.0, std::sqrt(domain.detail() / kFullDetail), std::pow(2 * parameters / samples(), 1.0 / domain.size_size())});
+  return std::max(16.0, share * longest_side());
+}
 
 void Recipe::Default(std::initializer_list<NamedValue> defaults) const { DefaultOptions(options, defaults); }
 
@@ -82,12 +100,23 @@ void Recipe::TrainAsPublished(double rate, double decay, int64_t epochs, int64_t
 }
 
 void Recipe::TrainFast(Rates rates) const {
-  Default({{"optimizer", "muon"}});
+  Default({{"optimizer", "muon"}, {"first_rate", rates.first}, {"bias_rate", rates.bias}});
   const bool is_muon = training().optimizer() == v1::TrainingOptions::MUON;
-  Default({{"learning_rate", Rounded(is_muon ? rates.rest : rates.alone)},
-           {"matrix_learning_rate", Rounded(rates.matrices)}});
-  DefaultBatch(is_muon ? 8192 : 2048);
-  DefaultSteps(options.has_target_psnr() ? 50000 : 1000);
+  // Muon's step costs as much as twice the width in samples. A long fit does as well with fewer and larger steps.
+  const double timed_samples = BudgetSeconds(options) * kProductsPerSecond / counts().network;
+  DefaultBatch(std::max<int64_t>((is_muon ? 16 : 4) * std::max(network().width(), 64),
+                                 std::min(timed_samples / 10'000, 65536.0)));
+  DefaultSteps(options.has_target_psnr()
+                   ? 20'000
+                   : std::clamp<int64_t>(16 * samples() / options.batch_size(), 500, is_muon ? 2000 : 8000));
+  const double steps = std::min(options.has_steps() ? options.steps() : HUGE_VAL,
+                                options.has_time() ? timed_samples / options.batch_size() : HUGE_VAL);
+  const double gentler = std::pow(std::max(steps / 1000, 1.0), -0.25);
+  const double narrower = std::min(kUsualWidth / network().width(), 16.0);
+  const double deeper = std::max(1.0, network().hidden_layers() / 5.0);
+  Default({{"learning_rate", Rounded(is_muon ? rates.rest * std::pow(narrower, 0.6) * gentler
+                                             : rates.alone * std::pow(narrower, 0.8) / deeper)},
+           {"matrix_learning_rate", Rounded(rates.matrices * gentler / deeper)}});
 }
 
 void Recipe::DefaultTheRest() const {
@@ -95,6 +124,8 @@ void Recipe::DefaultTheRest() const {
            {"output", "centred"},
            {"optimizer", "adam"},
            {"matrix_learning_rate", 0.02},
+           {"first_rate", 1},
+           {"bias_rate", 1},
            {"schedule", "linear"},
            {"decay", 1},
            {"beta1", 0.9},

@@ -46,6 +46,9 @@ class Recipe {
   bool encoded() const { return options.encoding().kind_case() != v1::EncodingOptions::KIND_NOT_SET; }
   int64_t samples() const;
   int64_t longest_side() const;
+  // The longest side at the resolution that a dense network can reach, which its frequencies follow. That is less than
+  // the signal's if it is smooth, or has far more samples than the network has parameters.
+  double resolved_side() const;
   ParameterCounts counts() const { return CountParameters(domain, options); }
 
   void Default(std::initializer_list<NamedValue> defaults) const;
@@ -62,11 +65,13 @@ class Recipe {
   // rate falls exponentially to `decay` times itself. An epoch is a pass over the samples, in batches of up to `batch`.
   static constexpr int64_t kFullBatch = INT64_MAX;
   void TrainAsPublished(double rate, double decay, int64_t epochs, int64_t batch) const;
-  // Our training of a dense network. The rates are Adam's and Muon's, and Adam's for when it trains everything.
+  // Our training of a dense network, with the rates that suit a width of 256.
   struct Rates {
-    double rest;
-    double matrices;
-    double alone;
+    double matrices;  // Muon's.
+    double rest;      // Adam's, beside it.
+    double alone;     // Of any optimiser that trains the matrices too.
+    double first = 1;
+    double bias = 1;
   };
   void TrainFast(Rates rates) const;
 

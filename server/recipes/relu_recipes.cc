@@ -9,7 +9,10 @@ void CompleteRelu(const Recipe& recipe) {
   CompleteEncoding(recipe);
   recipe.Default({{"hidden_layers", 4}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast({.rest = 5e-3, .matrices = 0.03, .alone = 3e-3});
+  if (!recipe.paper()) {
+    return recipe.TrainFast(recipe.encoded() ? Recipe::Rates{.matrices = 0.05, .rest = 4e-3, .alone = 4e-3}
+                                             : Recipe::Rates{.matrices = 0.15, .rest = 7e-3, .alone = 0.01});
+  }
   // INCODE's protocol for pictures, with FINER's rate for this baseline.
   recipe.Default({{"initialization", "fan-in"}, {"output", "unit"}});
   recipe.TrainAsPublished(1e-3, 0.1, 501, 65536);
@@ -25,6 +28,7 @@ void CompleteReluPe(const Recipe& recipe) {
 void CompleteFourier(const Recipe& recipe) {
   if (!recipe.paper()) return CompleteRelu(recipe);
   recipe.Default({{"sigma", 10},
+                  {"spread", 0},
                   {"hidden_layers", 3},
                   {"initialization", "fan-in"},
                   {"coordinates", "positive"},

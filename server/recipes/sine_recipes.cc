@@ -11,22 +11,21 @@ namespace {
 // has seen to that.
 double FirstOmega(const Recipe& recipe, double per_sample) {
   if (recipe.encoded()) return 10;
-  return recipe.paper() ? 30 : Rounded(std::max(recipe.longest_side() * per_sample, 5.0));
+  return recipe.paper() ? 30 : Rounded(recipe.resolved_side() * per_sample);
 }
 
-Recipe::Rates SineRates(const Recipe& recipe, double omega) {
-  const double depth = std::max(1.0, recipe.network().hidden_layers() / 4.0);
-  // Three times this diverges at a width of 256.
-  return {.rest = 1e-3, .matrices = 0.03, .alone = std::min(1e-3, 1.2 / (omega * recipe.network().width() * depth))};
+// A bias moves a sine's phase by omega times its step, which at the weights' rate upsets the first layer.
+Recipe::Rates SineRates(double omega) {
+  return {.matrices = 0.04, .rest = 9e-3 / omega, .alone = 5e-3 / omega, .bias = 0.2};
 }
 
 }  // namespace
 
 void CompleteSiren(const Recipe& recipe) {
   CompleteEncoding(recipe);
-  recipe.Default({{"hidden_layers", 4}, {"omega", 30}, {"first_omega", FirstOmega(recipe, 0.31)}});
+  recipe.Default({{"hidden_layers", 4}, {"omega", 30}, {"first_omega", FirstOmega(recipe, 0.34)}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe, recipe.network().siren().omega()));
+  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe.network().siren().omega()));
   recipe.Default({{"output", "signed"}});
   recipe.TrainAsPublished(1e-4, 1, 10'000, Recipe::kFullBatch);
 }
@@ -35,10 +34,10 @@ void CompleteFiner(const Recipe& recipe) {
   CompleteEncoding(recipe);
   recipe.Default({{"hidden_layers", 4},
                   {"omega", 30},
-                  {"first_omega", FirstOmega(recipe, 0.15)},
-                  {"first_bias", 1 / std::sqrt(recipe.domain.size_size())}});
+                  {"first_omega", FirstOmega(recipe, 0.18)},
+                  {"first_bias", recipe.paper() ? 1 / std::sqrt(recipe.domain.size_size()) : 1}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe, recipe.network().finer().omega()));
+  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe.network().finer().omega()));
   recipe.Default({{"output", "signed"}});
   recipe.TrainAsPublished(5e-4, 0.1, 5000, Recipe::kFullBatch);
 }
@@ -49,7 +48,7 @@ void CompleteIncode(const Recipe& recipe) {
   recipe.Default({{"extractor", axes == 1 ? "mfcc" : axes == 2 ? "resnet" : axes == 3 ? "r3d" : "sequence"}});
   recipe.Default({{"hidden_layers", 4},
                   {"omega", 30},
-                  {"first_omega", FirstOmega(recipe, 0.23)},
+                  {"first_omega", FirstOmega(recipe, 0.25)},
                   {"thumbnail", recipe.paper() || axes == 1 ? 0 : 64},
                   {"train_extractor", recipe.paper()},
                   {"harmonizer_layers", 2},
@@ -62,7 +61,7 @@ void CompleteIncode(const Recipe& recipe) {
                   {"phase_penalty", 0.0588},
                   {"offset_penalty", 0.0269}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe, recipe.network().incode().omega()));
+  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe.network().incode().omega()));
   recipe.Default({{"output", "unit"}});
   recipe.TrainAsPublished(9e-4, 0.1, 501, 65536);
 }
@@ -74,9 +73,9 @@ void CompleteTuner(const Recipe& recipe) {
     recipe.Default(
         {{"band", recipe.longest_side() / 6}, {"low_band", 10}, {"low_share", 0.7}, {"bound_rule", "released"}});
   } else {
-    recipe.Default({{"band", recipe.longest_side() / 4},
-                    {"low_band", std::max<int64_t>(2, recipe.longest_side() / 16)},
-                    {"low_share", 0.7},
+    recipe.Default({{"band", std::round(recipe.resolved_side() / 4)},
+                    {"low_band", std::ceil(recipe.resolved_side() / 25)},
+                    {"low_share", 0.4},
                     {"bound_rule", "stated"}});
   }
   recipe.Default({{"hidden_layers", 2},
@@ -88,7 +87,10 @@ void CompleteTuner(const Recipe& recipe) {
                   {"deep_bound", 1},
                   {"bound_penalty", 2e-5}});
   recipe.DefaultSize("width", 256, {"input_width"});
-  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe, recipe.network().tuner().omega()));
+  if (!recipe.paper())
+    return recipe.TrainFast({.matrices = 0.1,
+                             .rest = 0.021 / recipe.network().tuner().omega(),
+                             .alone = 0.012 / recipe.network().tuner().omega()});
   recipe.Default({{"output", "unit"}});
   recipe.TrainAsPublished(5e-4, 1, 5000, 65536);
 }
@@ -98,7 +100,7 @@ void CompleteSmn(const Recipe& recipe) {
   recipe.Default({{"hidden_layers", 3},
                   {"input_gain", recipe.encoded() ? 0.03
                                  : recipe.paper() ? 4
-                                                  : Rounded(recipe.longest_side() / 768.0)},
+                                                  : Rounded(recipe.resolved_side() / 130)},
                   {"sines", 3},
                   {"low_omega", 8},
                   {"middle_omega", 40},
@@ -112,7 +114,7 @@ void CompleteSmn(const Recipe& recipe) {
                   {"self_mask", true},
                   {"output", "sigmoid"}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast({.rest = 0.02, .matrices = 0.03, .alone = 0.02});
+  if (!recipe.paper()) return recipe.TrainFast({.matrices = 0.05, .rest = 0.015, .alone = 0.015, .first = 0.25});
   recipe.Default({{"schedule", "plateau"}, {"sampling", "continuous"}});
   recipe.TrainAsPublished(2e-2, 0.5, 5000, Recipe::kFullBatch);
 }

@@ -26,6 +26,8 @@ std::span<T> Elements(const at::Tensor& tensor) {
 struct Parameter {
   // Fills a tensor of zeros.
   using Initializer = std::function<void(const at::Tensor&, const at::Generator&)>;
+  // What `first_rate` and `bias_rate` apply to.
+  enum class Role : uint8_t { kOther, kFirstWeight, kBias };
   // Each group has its own learning rate. Only grids are pruned and quantised.
   enum class Group : uint8_t { kNetwork, kGrid };
 
@@ -41,6 +43,7 @@ struct Parameter {
   // A parameter may be stored but fixed, or may only serve training.
   bool trained = true;
   bool stored = true;
+  Role role = Role::kOther;
   // Multiplies its learning rate.
   double rate = 1;
   // For the matrix of a layer, the bound of its first entries, which Muon's steps are relative to. Otherwise 0.

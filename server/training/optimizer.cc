@@ -122,6 +122,8 @@ void Optimizer::Plan(double from, double to) {
 
     const bool is_grid = parameter.group == Parameter::Group::kGrid;
     rate *= is_grid ? options_.grid_learning_rate() : options_.learning_rate();
+    if (parameter.role == Parameter::Role::kFirstWeight) rate *= options_.first_rate();
+    if (parameter.role == Parameter::Role::kBias) rate *= options_.bias_rate();
     // On our own schedule coarse grids learn a little faster. They are also pulled less.
     if (options_.schedule() == v1::TrainingOptions::LINEAR) rate *= std::pow(parameter.importance, 0.2);
     step = PlanAdam(parameter, rate, (to - from) / length);

@@ -42,8 +42,8 @@ INR_INLINE void DifferentiateTaps(kernels::Interpolation interpolation, const V&
   const V t = position - Floor(position);
   const V s = Splat(1) - t;
   if constexpr (kTaps == 2) {
-    weights[0] = Splat(-resolution);
-    weights[1] = Splat(resolution);
+    weights[1] = (s + t) * Splat(resolution);
+    weights[0] = weights[1] * Splat(-1);
   } else {
     const double curvature = interpolation == kernels::Interpolation::kOMoms ? kOMomsCurvature : 0;
     weights[0] = (Splat(curvature) + s * s * Splat(0.5)) * Splat(-resolution);

@@ -14,6 +14,7 @@
 #include "gmock/gmock.h"
 
 #include "server/networks/network.h"
+#include "server/recipes/recipe.h"
 #include "server/render/rays.h"
 #include "server/serving/predictor.h"
 #include "server/training/trainer.h"
@@ -82,6 +83,8 @@ v1::FitOptions Budget(int64_t steps, double learning_rate) {
   options.set_steps(steps);
   options.mutable_training()->set_learning_rate(learning_rate);
   options.mutable_training()->set_grid_learning_rate(0.05);
+  options.mutable_network();
+  Recipe({}, options).DefaultTheRest();
   return options;
 }
 
