@@ -12,6 +12,8 @@ inline constexpr int kChannels = 4;
 inline constexpr int64_t kTrainedParameters = int64_t{1} << 29;
 // Of one of BANF's lattices, which every step evaluates.
 inline constexpr int64_t kLatticePoints = int64_t{1} << 24;
+// What INCODE's extractor works in.
+inline constexpr int64_t kExtractorBytes = int64_t{4} << 30;
 inline constexpr int64_t kBatchSize = int64_t{1} << 24;
 // Samples per step times the network's parameters.
 inline constexpr int64_t kStepProducts = int64_t{1} << 38;

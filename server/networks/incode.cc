@@ -1,6 +1,7 @@
 // INCODE (Kazerouni et al. 2024). The composer's activation is e^a sin(e^b omega z + c) + d, and the four scalars fold
 // into the weights of a SIREN. They come from the signal alone, so a model stores them in place of what made them.
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "ATen/TensorOperators.h"
@@ -11,6 +12,7 @@
 #include "ATen/ops/tensor.h"
 #include "absl/strings/str_cat.h"
 
+#include "server/base/limits.h"
 #include "server/extractors/extractor.h"
 #include "server/networks/network.h"
 
@@ -75,12 +77,17 @@ class Incode final : public Stack {
         harmonizer_(incode, extractor_->outputs(), parts.parameters),
         penalties_(parts.parameters.KeepConstant(at::tensor(
             {incode.amplitude_penalty(), incode.frequency_penalty(), incode.phase_penalty(), incode.offset_penalty()},
-            at::kFloat))) {}
+            at::kFloat))) {
+    if (extractor_->working_bytes() > limits::kExtractorBytes) {
+      throw std::invalid_argument(absl::StrCat("option thumbnail is ", incode.thumbnail(),
+                                               ", with which the extractor needs ", extractor_->working_bytes() >> 20,
+                                               " MiB; the limit is ", limits::kExtractorBytes >> 20));
+    }
+  }
 
   void Start(const FieldStart& start, const Backend& backend) override {
     const at::NoGradGuard no_gradients;
     extractor_->Start(start.observed(), start.pretrained, backend.memory());
-    if (!options().incode().train_extractor()) fixed_latent_ = extractor_->Latent();
     // A new harmonizer takes over from the scalars that the earlier one arrived at.
     shift_ = stored_.value.new_zeros({kScalars});
     if (start.continued) shift_ = stored_.value - Scalars();
@@ -93,7 +100,7 @@ class Incode final : public Stack {
  private:
   at::Tensor Scalars() const {
     if (!shift_.defined()) return stored_.value;
-    return harmonizer_(fixed_latent_.defined() ? fixed_latent_ : extractor_->Latent()) + shift_;
+    return harmonizer_(extractor_->Latent()) + shift_;
   }
 
   void Append(Chain& chain, std::optional<int> level) const override {
@@ -125,7 +132,6 @@ class Incode final : public Stack {
   const at::Tensor& penalties_;
 
   // Only in training.
-  at::Tensor fixed_latent_;
   at::Tensor shift_;
   mutable at::Tensor latest_;  // The scalars of this step, which the penalty shares.
 };

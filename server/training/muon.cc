@@ -12,6 +12,10 @@
 namespace inr {
 namespace {
 
+// Newton-Schulz iterations, as odd polynomials of the singular values. They are minimax fits, which together take any
+// from 0.04 to 1 to within 0.3 of 1. More iterations gain nothing here.
+constexpr double kIterations[][3] = {{6.9295, -18.4579, 12.9008}, {2.6997, -1.9759, 0.4390}};
+
 void Step(const MuonTensors& matrix, double beta, at::ScalarType type) {
   const at::NoGradGuard no_gradients;
   matrix.momentum.lerp_(matrix.gradient, 1 - beta);
@@ -19,19 +23,15 @@ void Step(const MuonTensors& matrix, double beta, at::ScalarType type) {
   const bool tall = x.size(0) > x.size(1);
   if (tall) x = x.t();
   x = x.div_(x.norm() + 1e-30).to(type);
-  static const int v = getenv("NV") ? atoi(getenv("NV")) : 0;
+  // The root of the Gram matrix's norm bounds the singular values more tightly.
   at::Tensor gram = x.mm(x.t());
-  if (v > 0) {
-    const at::Tensor bound = gram.norm() + 1e-30;
-    gram.div_(bound);
-    x = x / bound.sqrt();
-  }
-  static const double K[3][2][3] = {{{3.4445, -4.775, 2.0315}, {3.4445, -4.775, 2.0315}},
-                                    {{3.4445, -4.775, 2.0315}, {3.4445, -4.775, 2.0315}},
-                                    {{6.9295,-18.4579,12.9008},{2.6997,-1.9759,0.439}}};
-  for (int i = 0; i < 2; ++i) {
-    if (i > 0) gram = x.mm(x.t());
-    x = at::addmm(x, at::addmm(gram, gram, gram, K[v][i][1], K[v][i][2]), x, K[v][i][0]);
+  const at::Tensor bound = gram.norm() + 1e-30;
+  gram.div_(bound);
+  x = x / bound.sqrt();
+  for (const auto& [linear, cubic, quintic] : kIterations) {
+    if (!gram.defined()) gram = x.mm(x.t());
+    x = at::addmm(x, at::addmm(gram, gram, gram, cubic, quintic), x, linear);
+    gram.reset();
   }
   matrix.value.addcmul_(tall ? x.t() : x, matrix.rate, -std::sqrt(x.size(1)));
   matrix.gradient.zero_();

@@ -59,6 +59,11 @@ const float* ChainTile::Jacobian() {
   return jacobian;
 }
 
+std::span<const float> ChainTile::Saved(int64_t offset, int rows) const {
+  return {At(saved_, offset),
+          offset == ChainProgram::kAbsent ? 0 : static_cast<size_t>(rows * program_.Operand(kTile))};
+}
+
 void ChainTile::ApplyWeights(const Layer& layer, const Node& node) {
   const Node& source = program_.node(layer.wiring.source);
   if (layer.diagonal) {
@@ -78,7 +83,8 @@ void ChainTile::ApplyWeights(const Layer& layer, const Node& node) {
           .c = Tile(node.affine),
           .c_row_stride = kTile,
           .bias = layer.bias,
-          .paired = paired});
+          .paired = paired,
+          .written_next = Saved(node.saved_values, layer.outputs)});
 }
 
 void ChainTile::Finish(int index, const Activation& activation, const Wiring& wiring) {
@@ -160,6 +166,7 @@ void ChainTile::PassToSource(const Layer& layer, const Node& node, const float* 
   float* const to = Gradient(layer.wiring.source);
   if (layer.diagonal)
     return ScaleRows(gradient, layer.outputs, columns_, layer.weight, nullptr, node.adds_to_source, to);
+  const Node& source = program_.node(layer.wiring.source);
   const bool paired = node.backward_weights != nullptr;
   MatMul({.m = layer.inputs,
           .n = columns_,
@@ -172,7 +179,9 @@ void ChainTile::PassToSource(const Layer& layer, const Node& node, const float* 
           .c = to,
           .c_row_stride = kTile,
           .accumulate = node.adds_to_source,
-          .paired = paired});
+          .paired = paired,
+          .read_next = {Tile(source.affine), static_cast<size_t>(layer.inputs * kTile)},
+          .written_next = Saved(source.saved_gradient, layer.inputs)});
 }
 
 }  // namespace inr::kernels

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "server/kernels/cpu/chain_program.h"
 
@@ -35,6 +36,8 @@ class ChainTile {
   // Of an operand, or null if there is none.
   float* Values(int index) const { return index == Wiring::kNone ? nullptr : Tile(program_.node(index).values); }
   float* Gradient(int index) const { return index == Wiring::kNone ? nullptr : Tile(program_.node(index).gradient); }
+
+  std::span<const float> Saved(int64_t offset, int rows) const;
 
   void Encode(const Grid& grid, int slope_axis, float* features) const;
   void ApplyWeights(const Layer& layer, const Node& node);

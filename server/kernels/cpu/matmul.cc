@@ -16,6 +16,39 @@ constexpr bool kManyRegisters = kLanes == 16 || HWY_ARCH_ARM_A64;
 constexpr int kMaxBlockVectors = kManyRegisters ? 4 : 2;
 constexpr int BlockRows(int vectors) { return vectors == kMaxBlockVectors ? 6 : 8; }
 
+// Spreads the fetching of the next step's memory over a product's blocks.
+class Fetcher {
+ public:
+  explicit Fetcher(const MatMulArgs& args) : read_(args.read_next), written_(args.written_next) {
+    const size_t blocks = HWY_MAX(1, args.m / BlockRows(kMaxBlockVectors) * (args.n / (kMaxBlockVectors * kLanes)));
+    read_share_ = (read_.size() / blocks / kLine + 1) * kLine;
+    written_share_ = (written_.size() / blocks / kLine + 1) * kLine;
+  }
+
+  HWY_INLINE void FetchShare() {
+    const size_t read = HWY_MIN(read_share_, read_.size());
+    const size_t written = HWY_MIN(written_share_, written_.size());
+    for (size_t i = 0; i < read; i += kLine) __builtin_prefetch(&read_[i], /*write=*/0, /*locality=*/2);
+    for (size_t i = 0; i < written; i += kLine) {
+#if HWY_ARCH_X86
+      // The built-in would only read the line, and leave it shared with another core.
+      asm("prefetchw %0" : : "m"(written_[i]));
+#else
+      __builtin_prefetch(&written_[i], /*write=*/1);
+#endif
+    }
+    read_ = read_.subspan(read);
+    written_ = written_.subspan(written);
+  }
+
+ private:
+  static constexpr size_t kLine = 16;
+  std::span<const float> read_;
+  std::span<const float> written_;
+  size_t read_share_;
+  size_t written_share_;
+};
+
 template <bool kPaired>
 HWY_INLINE V MultiplyAdd(V a, V b, V sum) {
   if constexpr (kPaired) {
@@ -60,26 +93,30 @@ HWY_INLINE void Block(const MatMulArgs& args, int row, int column) {
 
 // The rows from `row` on: as many blocks of kRows as fit, then smaller ones.
 template <bool kPaired, int kRows, int kVectors>
-HWY_INLINE void Panel(const MatMulArgs& args, int row, int column) {
-  for (; row + kRows <= args.m; row += kRows) Block<kPaired, kRows, kVectors>(args, row, column);
-  if constexpr (kRows > 1) Panel<kPaired, (kRows > 4 ? 4 : kRows - 1), kVectors>(args, row, column);
+HWY_INLINE void Panel(const MatMulArgs& args, int row, int column, Fetcher& fetcher) {
+  for (; row + kRows <= args.m; row += kRows) {
+    fetcher.FetchShare();
+    Block<kPaired, kRows, kVectors>(args, row, column);
+  }
+  if constexpr (kRows > 1) Panel<kPaired, (kRows > 4 ? 4 : kRows - 1), kVectors>(args, row, column, fetcher);
 }
 
 template <bool kPaired, int kVectors>
-HWY_INLINE void Panels(const MatMulArgs& args, int column) {
+HWY_INLINE void Panels(const MatMulArgs& args, int column, Fetcher& fetcher) {
   for (; column + kVectors * kLanes <= args.n; column += kVectors * kLanes) {
-    Panel<kPaired, BlockRows(kVectors), kVectors>(args, 0, column);
+    Panel<kPaired, BlockRows(kVectors), kVectors>(args, 0, column, fetcher);
   }
-  if constexpr (kVectors > 1) Panels<kPaired, kVectors / 2>(args, column);
+  if constexpr (kVectors > 1) Panels<kPaired, kVectors / 2>(args, column, fetcher);
 }
 
 bool HasBfloat16() { return HWY_NATIVE_DOT_BF16; }
 
 void MatMul(const MatMulArgs& args) {
+  Fetcher fetcher(args);
   if constexpr (HWY_NATIVE_DOT_BF16) {
-    if (args.paired) return Panels<true, kMaxBlockVectors>(args, 0);
+    if (args.paired) return Panels<true, kMaxBlockVectors>(args, 0, fetcher);
   }
-  Panels<false, kMaxBlockVectors>(args, 0);
+  Panels<false, kMaxBlockVectors>(args, 0, fetcher);
 }
 
 }  // namespace

@@ -48,6 +48,9 @@ struct MatMulArgs {
   const float* bias = nullptr;
   bool accumulate = false;
   bool paired = false;  // Whether a and b hold bfloat16 pairs.
+  // What the next step reads and writes beyond the cache. It is fetched bit by bit, while the arithmetic goes on.
+  std::span<const float> read_next;
+  std::span<const float> written_next;
 };
 void MatMul(const MatMulArgs& args);
 
