@@ -17,7 +17,7 @@ void CompleteMfn(const Recipe& recipe) {
                   {"weight_scale", 1},
                   {"gamma_shape", 6}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast({.matrices = 0.1, .rest = 7e-3, .alone = 3e-3, .first = 3});
+  if (!recipe.paper()) return recipe.TrainFast({.matrices = 0.07, .rest = 7e-3, .alone = 3e-3, .first = 3});
   recipe.Default({{"output", "signed"}});
   recipe.TrainAsPublished(1e-2, 1, 10'000, Recipe::kFullBatch);
 }
@@ -29,7 +29,7 @@ void CompleteBacon(const Recipe& recipe) {
   recipe.DefaultSize("width", 256);
   if (!recipe.paper()) {
     recipe.Default({{"output", "signed"}});
-    return recipe.TrainFast({.matrices = 0.05, .rest = 7e-3, .alone = 6e-3, .bias = 8});
+    return recipe.TrainFast({.matrices = 0.06, .rest = 7e-3, .alone = 6e-3, .bias = 8});
   }
   recipe.Default({{"output", "unit"}, {"optimizer", "amsgrad"}});
   recipe.TrainAsPublished(5e-3, 1, 5001, Recipe::kFullBatch);
@@ -79,7 +79,7 @@ void CompleteBanf(const Recipe& recipe) {
   // Every step evaluates a whole lattice, so small batches would save little.
   recipe.Default({{"learning_rate", recipe.network().hidden_layers() == 0 ? 1e-3 : 1e-2}});
   recipe.DefaultBatch(Recipe::kFullBatch);
-  recipe.DefaultSteps(180);
+  recipe.DefaultSteps(120);
 }
 
 }  // namespace inr

@@ -1,4 +1,7 @@
 // A recipe fills in the options that a user has left out, from the signal, the budget and the preset.
+//
+// The dense networks' fast presets were tuned on strips of kodim05, kodim15 and kodim23 at a width of 128, and checked
+// on kodim15 at 256.
 #pragma once
 
 #include <cstdint>

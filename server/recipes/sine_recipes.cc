@@ -16,7 +16,7 @@ double FirstOmega(const Recipe& recipe, double per_sample) {
 
 // A bias moves a sine's phase by omega times its step, which at the weights' rate upsets the first layer.
 Recipe::Rates SineRates(double omega) {
-  return {.matrices = 0.04, .rest = 9e-3 / omega, .alone = 5e-3 / omega, .bias = 0.2};
+  return {.matrices = 0.032, .rest = 9e-3 / omega, .alone = 5e-3 / omega, .bias = 0.2};
 }
 
 }  // namespace
@@ -88,7 +88,7 @@ void CompleteTuner(const Recipe& recipe) {
                   {"bound_penalty", 2e-5}});
   recipe.DefaultSize("width", 256, {"input_width"});
   if (!recipe.paper())
-    return recipe.TrainFast({.matrices = 0.1,
+    return recipe.TrainFast({.matrices = 0.09,
                              .rest = 0.021 / recipe.network().tuner().omega(),
                              .alone = 0.012 / recipe.network().tuner().omega()});
   recipe.Default({{"output", "unit"}});
@@ -114,7 +114,7 @@ void CompleteSmn(const Recipe& recipe) {
                   {"self_mask", true},
                   {"output", "sigmoid"}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast({.matrices = 0.05, .rest = 0.015, .alone = 0.015, .first = 0.25});
+  if (!recipe.paper()) return recipe.TrainFast({.matrices = 0.028, .rest = 0.015, .alone = 0.015, .first = 0.25});
   recipe.Default({{"schedule", "plateau"}, {"sampling", "continuous"}});
   recipe.TrainAsPublished(2e-2, 0.5, 5000, Recipe::kFullBatch);
 }

@@ -10,12 +10,13 @@ import torch
 
 from tests.bench.dense_sections import ARCHITECTURES, DENSE_SECTIONS
 from tests.bench.gpu_sections import GPU_SECTIONS, check_kernels
+from tests.bench.paper_sections import PAPER_SECTIONS
 from tests.bench.pictures import default_pictures
 from tests.bench.report import Report
 from tests.bench.sections import SECTIONS, Bench
 from tests.support.server import BIN_DIR, Server
 
-CPU_SECTIONS = SECTIONS | DENSE_SECTIONS
+CPU_SECTIONS = SECTIONS | DENSE_SECTIONS | PAPER_SECTIONS
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -46,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     on_gpu = arguments.device == "cuda"
-    usual = [name for name in (GPU_SECTIONS if on_gpu else CPU_SECTIONS) if not name.endswith("peer_settings")]
+    usual = [name for name in (GPU_SECTIONS if on_gpu else CPU_SECTIONS) if not re.search("peer_settings|paper_", name)]
     names = arguments.only or usual
 
     cores = len(os.sched_getaffinity(0))
