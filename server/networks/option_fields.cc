@@ -105,7 +105,10 @@ class OptionField {
   }
 
  private:
-  static std::string Number(double number) { return std::format("{:.10g}", number); }
+  static std::string Number(double number) {
+    return number == std::floor(number) && std::abs(number) < 1e15 ? std::format("{:.0f}", number)
+                                                                   : std::format("{}", number);
+  }
   static std::string ChoiceName(std::string_view name) {
     return absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", "-"}});
   }

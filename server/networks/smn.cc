@@ -28,6 +28,10 @@ class Smn final : public Network {
     };
     oscillator_ = declare("layer.0", width, encoding().outputs(), 3 * FanInBound(encoding().outputs()));
     oscillator_->role = Parameter::Role::kFirstWeight;
+    if (smn().with_phases()) {
+      phases_ = &parts.parameters.Declare(
+          {.name = "layer.0.bias", .shape = {width}, .initialize = Uniform(1), .role = Parameter::Role::kBias});
+    }
     const auto amplitudes = [this](const at::Tensor& value, const at::Generator&) {
       const double all[] = {smn().high_amplitude(), smn().middle_amplitude(), smn().low_amplitude()};
       std::copy_n(all, smn().sines(), Elements(value).begin());
@@ -62,9 +66,10 @@ class Smn final : public Network {
     const double omegas[] = {smn().high_omega(), smn().middle_omega(), smn().low_omega()};
     int mixture = Wiring::kNone;
     for (int k = 0; k < smn().sines(); ++k) {
-      const int wave =
-          chain.Add({oscillator_->value, {}, {Kind::kSine, static_cast<float>(smn().input_gain() * omegas[k])}},
-                    Wiring{features});
+      const int wave = chain.Add({oscillator_->value,
+                                  phases_ == nullptr ? at::Tensor() : phases_->value,
+                                  {Kind::kSine, static_cast<float>(smn().input_gain() * omegas[k])}},
+                                 Wiring{features});
       mixture = chain.Add({amplitudes_->value[k].expand({width})}, Wiring{.source = wave, .addend = mixture});
     }
 
@@ -89,6 +94,7 @@ class Smn final : public Network {
   }
 
   Parameter* oscillator_;
+  const Parameter* phases_ = nullptr;
   const Parameter* amplitudes_;
   std::vector<const Parameter*> masks_;
   std::vector<const Parameter*> filters_;

@@ -39,7 +39,7 @@ void CompleteBanf(const Recipe& recipe) {
   recipe.Default({{"detail_levels", 3},
                   {"kernel", "sinc"},
                   {"initialization", recipe.paper() ? "fan-in" : "he"},
-                  {"hidden_layers", recipe.paper() || !recipe.options.encoding().has_grid() ? 2 : 0},
+                  {"hidden_layers", recipe.paper() || recipe.options.encoding_name() != "multi-grid" ? 2 : 0},
                   {"width", 32},
                   {"finest_rate", recipe.paper() ? 0.5 : 1}});
   const auto size_for = [](const Recipe& sized, int64_t lattice) {

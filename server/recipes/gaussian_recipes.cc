@@ -22,7 +22,7 @@ void CompleteWire(const Recipe& recipe) {
   CompleteEncoding(recipe);
   if (recipe.encoded()) recipe.Default({{"first_omega", 4}, {"first_scale", 2}});
   if (!recipe.paper()) {
-    const double size = recipe.resolved_side();
+    const double size = recipe.resolved_side() + 32;
     recipe.Default(
         {{"first_omega", Rounded(size / 8)}, {"first_scale", Rounded(size / 160)}, {"omega", 4}, {"scale", 5}});
   }

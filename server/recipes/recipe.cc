@@ -13,6 +13,7 @@ namespace inr {
 namespace {
 
 constexpr double kUsualWidth = 256;
+constexpr int64_t kWidest = 1024;
 // What a time budget is taken to buy, in samples times parameters, so that a plan is the same on every machine.
 constexpr double kProductsPerSecond = 1e11;
 
@@ -56,7 +57,7 @@ double Recipe::resolved_side() const {
   constexpr double kFullDetail = 0.01;
   const double width = network().has_width() ? network().width() : kUsualWidth;
   const double parameters =
-      std::min(3 * width * width, options.has_max_parameters() ? options.max_parameters() : HUGE_VAL);
+      options.has_max_parameters() && !network().has_width() ? options.max_parameters() : 3 * width * width;
   const double share = std::min(
       {1.0, std::sqrt(domain.detail() / kFullDetail), std::pow(2 * parameters / samples(), 1.0 / domain.size_size())});
   return std::max(16.0, share * longest_side());
@@ -72,7 +73,7 @@ void Recipe::DefaultSteps(int64_t steps) const {
   if (!options.has_steps() && !options.has_time()) options.set_steps(steps);
 }
 
-void Recipe::DefaultSize(std::string_view name, int64_t largest,
+void Recipe::DefaultSize(std::string_view name, int64_t usual,
                          std::initializer_list<std::string_view> followers) const {
   const auto apply = [&](int64_t size, v1::FitOptions& to) {
     DefaultOptions(to, {{name, size}});
@@ -83,7 +84,7 @@ void Recipe::DefaultSize(std::string_view name, int64_t largest,
     apply(size, tried);
     return CountParameters(domain, tried).stored <= options.max_parameters();
   };
-  apply(options.has_max_parameters() ? LargestThatFits(1, largest, fits) : largest, options);
+  apply(options.has_max_parameters() ? LargestThatFits(1, paper() ? usual : kWidest, fits) : usual, options);
 }
 
 void Recipe::TrainAsPublished(double rate, double decay, int64_t epochs, int64_t batch) const {
@@ -111,12 +112,12 @@ void Recipe::TrainFast(Rates rates) const {
                    : std::clamp<int64_t>(16 * samples() / options.batch_size(), 500, is_muon ? 2000 : 8000));
   const double steps = std::min(options.has_steps() ? options.steps() : HUGE_VAL,
                                 options.has_time() ? timed_samples / options.batch_size() : HUGE_VAL);
-  const double gentler = std::pow(std::max(steps / 1000, 1.0), -0.25);
+  const double for_length = std::pow(std::max(steps / 700, 0.15), -0.25);
   const double narrower = std::min(kUsualWidth / network().width(), 16.0);
   const double deeper = std::max(1.0, network().hidden_layers() / 5.0);
-  Default({{"learning_rate", Rounded(is_muon ? rates.rest * std::pow(narrower, 0.6) * gentler
+  Default({{"learning_rate", Rounded(is_muon ? rates.rest * std::pow(narrower, 0.6) * for_length
                                              : rates.alone * std::pow(narrower, 0.8) / deeper)},
-           {"matrix_learning_rate", Rounded(rates.matrices * gentler / deeper)}});
+           {"matrix_learning_rate", Rounded(rates.matrices * for_length / deeper)}});
 }
 
 void Recipe::DefaultTheRest() const {

@@ -59,10 +59,9 @@ class Recipe {
   // Unless steps or time are given.
   void DefaultSteps(int64_t steps) const;
 
-  // Sets the option `name`, and those in `followers` with it, to `largest`, or to the most that max_parameters allows.
-  // Every other option that shapes the field is set.
-  void DefaultSize(std::string_view name, int64_t largest,
-                   std::initializer_list<std::string_view> followers = {}) const;
+  // Sets the option `name`, and those in `followers` with it, to `usual`, or to the most that max_parameters allows. A
+  // paper's network never grows. Every other option that shapes the field is set.
+  void DefaultSize(std::string_view name, int64_t usual, std::initializer_list<std::string_view> followers = {}) const;
 
   // What the papers' recipes share: Adam with LibTorch's constants in float32, on every axis stretched to -1 to 1. The
   // rate falls exponentially to `decay` times itself. An epoch is a pass over the samples, in batches of up to `batch`.

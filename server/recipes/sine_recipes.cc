@@ -96,6 +96,9 @@ void CompleteTuner(const Recipe& recipe) {
 }
 
 void CompleteSmn(const Recipe& recipe) {
+  // Without phases, sine masks can only make an even function, and grids that start at zero get no gradient.
+  recipe.Default({{"with_phases", !recipe.paper() || recipe.network().smn().mask() == v1::SmnOptions::SINE ||
+                                      recipe.options.encoding().has_grid()}});
   CompleteEncoding(recipe);
   recipe.Default({{"hidden_layers", 3},
                   {"input_gain", recipe.encoded() ? 0.03
@@ -114,7 +117,8 @@ void CompleteSmn(const Recipe& recipe) {
                   {"self_mask", true},
                   {"output", "sigmoid"}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast({.matrices = 0.028, .rest = 0.015, .alone = 0.015, .first = 0.25});
+  if (!recipe.paper())
+    return recipe.TrainFast({.matrices = 0.028, .rest = 0.015, .alone = 0.015, .first = 0.25, .bias = 0.1});
   recipe.Default({{"schedule", "plateau"}, {"sampling", "continuous"}});
   recipe.TrainAsPublished(2e-2, 0.5, 5000, Recipe::kFullBatch);
 }

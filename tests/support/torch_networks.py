@@ -363,14 +363,18 @@ class Smn(Network):
         self.omegas = [self.options[f"{sine}Omega"] for sine in sines]
         amplitudes = torch.tensor([float(self.options[f"{sine}Amplitude"]) for sine in sines])
         self.amplitudes = nn.Parameter(amplitudes, requires_grad=self.options["learnAmplitudes"])
-        self.first = spec.first_layer(spec.width, bias=False)
+        self.first = spec.first_layer(spec.width, bias=self.options["withPhases"])
         _uniform(self.first.weight, math.sqrt(9 / spec.inputs))
+        if self.options["withPhases"]:
+            _uniform(self.first.bias, 1)
         self.masks = nn.ParameterList(matrix(spec.width, spec.width) for _ in range(spec.depth - 1))
         self.filters = nn.ParameterList(matrix(spec.width, spec.width) for _ in range(spec.depth - 1))
         self.last = matrix(2 * spec.width, spec.outputs)
 
     def stored(self) -> Tensors:
         layers = {f"layer.{k}.weight": w for k, w in enumerate([self.first.weight, *self.filters, self.last])}
+        if self.options["withPhases"]:
+            layers["layer.0.bias"] = self.first.bias
         return layers | {f"mask.{k}.weight": w for k, w in enumerate(self.masks, 1)} | {"amplitudes": self.amplitudes}
 
     def forward(self, x: Tensor) -> Tensor:
