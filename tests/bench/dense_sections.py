@@ -23,19 +23,19 @@ class Variant:
 
 # BANF is left out: its work is in its grids.
 VARIANTS = {
-    "relu": Variant("relu", 4e-3),
-    "relu-pe": Variant("relu-pe", 4e-3),
-    "fourier": Variant("fourier", 8e-3),
-    "siren": Variant("siren", 4e-4),
-    "finer": Variant("finer", 4e-4),
-    "gauss": Variant("gauss", 2e-3),
-    "wire": Variant("wire", 3e-3),
-    "mfn, Fourier": Variant("mfn", 1e-2, ("--set=filter=fourier",)),
-    "mfn, Gabor": Variant("mfn", 1e-2, ("--set=filter=gabor",)),
-    "bacon": Variant("bacon", 1e-2),
-    "incode": Variant("incode", 2e-4),
-    "tuner": Variant("tuner", 1e-3),
-    "smn": Variant("smn", 2e-2),
+    "relu": Variant("relu", 1e-2),
+    "relu-pe": Variant("relu-pe", 5e-3),
+    "fourier": Variant("fourier", 4e-3),
+    "siren": Variant("siren", 1.4e-4),
+    "finer": Variant("finer", 1.2e-4),
+    "gauss": Variant("gauss", 1.3e-3),
+    "wire": Variant("wire", 6e-4),
+    "mfn, Fourier": Variant("mfn", 3.5e-3, ("--set=filter=fourier",)),
+    "mfn, Gabor": Variant("mfn", 3.5e-3, ("--set=filter=gabor",)),
+    "bacon": Variant("bacon", 7e-3),
+    "incode": Variant("incode", 1.1e-4),
+    "tuner": Variant("tuner", 2.8e-4),
+    "smn": Variant("smn", 1e-2),
 }
 ARCHITECTURES = list(dict.fromkeys(variant.architecture for variant in VARIANTS.values()))
 

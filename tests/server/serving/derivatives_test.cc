@@ -1,8 +1,11 @@
 #include <cmath>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "ATen/ops/full.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
 
 #include "server/serving/packing.h"
@@ -83,10 +86,38 @@ TEST(DerivativesTest, TheDefaultModelsGradientIsWithinFivePercent) {
 
 TEST(DerivativesTest, ASirensLaplacianIsWithinFivePercent) {
   const auto painter = [](double x, double y, int c) { return 40 * Waves(x, y, c) - 7; };
-  const auto model = FitToModel(Paint(64, 48, 3, painter), SmallSiren(2000));
+  const auto model = FitToModel(Paint(64, 48, 3, painter), Options("siren", {{"width", "64"}}));
   EXPECT_LT(RelativeError(*model, kGradient, painter), 0.02);
   EXPECT_LT(RelativeError(*model, kLaplacian, painter), 0.05);
   EXPECT_LT(RelativeError(*model, kLaplacian, ValuesOf(*model), 3e-3), 0.005);
+}
+
+TEST(DerivativesTest, EveryArchitectureMatchesFiniteDifferencesOrNamesWhatItLacks) {
+  const Signal signal = Paint(24, 16, 2);
+  const auto fit = [&](const std::string& architecture, std::map<std::string, std::string> settings) {
+    settings.insert({{"width", "12"}, {"arithmetic", "single"}});
+    v1::FitOptions options = Options(architecture, settings);
+    options.set_steps(30);
+    return FitToModel(signal, options);
+  };
+  for (const v1::Architecture& architecture : ListArchitectures()) {
+    SCOPED_TRACE(architecture.name());
+    std::shared_ptr<const Model> model = fit(architecture.name(), {});
+    EXPECT_LT(RelativeError(*model, kGradient, ValuesOf(*model)), 0.03);
+    if (const absl::Status refusal = model->Query({}, {}, {kLaplacian}); !refusal.ok()) {
+      EXPECT_THAT(refusal, FailsWith(absl::StatusCode::kFailedPrecondition, "fit it with"));
+      std::map<std::string, std::string> advised;
+      for (const std::string_view word : absl::StrSplit(refusal.message(), ' ')) {
+        if (absl::StrContains(word, '='))
+          advised.insert(std::pair<std::string, std::string>(absl::StrSplit(word, '=')));
+      }
+      model = fit(architecture.name(), advised);
+    }
+    // The slope of O-MOMS jumps a little at each vertex, which differences see and the Laplacian does not.
+    const bool jumps = model->description().options().encoding().grid().interpolation() == v1::GridOptions::O_MOMS;
+    if (jumps) continue;
+    EXPECT_LT(RelativeError(*model, kLaplacian, ValuesOf(*model), 2e-3), 0.05);
+  }
 }
 
 TEST(DerivativesTest, FollowTheKnee) {
