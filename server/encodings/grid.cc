@@ -90,9 +90,11 @@ class GridEncoding final : public Encoding {
   }
 
   std::string kinks() const override {
-    return layout_.interpolation == kernels::Interpolation::kLinear
-               ? "its grids are piecewise linear; fit it with interpolation=b-spline"
-               : "";
+    if (layout_.interpolation == kernels::Interpolation::kBSpline) return {};
+    const bool is_linear = layout_.interpolation == kernels::Interpolation::kLinear;
+    return absl::StrCat(
+        is_linear ? "its grids are piecewise linear" : "the slope of its O-MOMS grids jumps at their vertices",
+        "; fit it with interpolation=b-spline");
   }
 
   std::vector<int> feature_roles() const override {

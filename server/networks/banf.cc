@@ -65,11 +65,8 @@ class Banf final : public ChainField {
         level.lattice.push_back(std::max<int64_t>(1, std::llround(samples)));
         if (is_sinc_) level.responses.push_back(&parameters.KeepConstant(SincResponse(level.lattice.back())));
       }
-      if (SaturatingProduct(level.lattice) > limits::kLatticePoints) {
-        throw std::invalid_argument(absl::StrCat("option lattice is ", banf.lattice(), ", which makes more than ",
-                                                 limits::kLatticePoints, " samples"));
-      }
 
+      const int64_t earlier_weights = parameters.count(Parameter::Group::kNetwork);
       const auto earlier = std::ranges::distance(parameters);
       const std::span<const int32_t> sides =
           std::span(banf.grid_sides().data(), count * grids).subspan(index * grids, grids);
@@ -78,6 +75,13 @@ class Banf final : public ChainField {
                    grids > 0 ? MakeGridEncoding(GridLayout(options.encoding().grid(), shape, sides), parameters)
                              : MakeEncoding(options.encoding(), shape, parameters),
                    parameters});
+      // Every step, and every load of the model, runs the network on the whole lattice.
+      const int64_t weights = parameters.count(Parameter::Group::kNetwork) - earlier_weights;
+      if (const int64_t most = std::min(limits::kLatticePoints, limits::kStepProducts / weights);
+          SaturatingProduct(level.lattice) > most) {
+        throw std::invalid_argument(absl::StrCat("option lattice is ", banf.lattice(), ", but a network of ", weights,
+                                                 " parameters allows at most ", most, " samples in all"));
+      }
       inner.set_output(v1::NetworkOptions::CENTRED);
       // The levels' shares of the budget are as 1, 2, 3 and so on.
       level.begin = index * (index + 1.0) / (count * (count + 1));

@@ -24,7 +24,10 @@ void CompleteMfn(const Recipe& recipe) {
 
 void CompleteBacon(const Recipe& recipe) {
   CompleteEncoding(recipe);
-  recipe.Default({{"hidden_layers", std::max(5, recipe.network().bacon().detail_levels())}, {"bandwidth", 1}});
+  recipe.Default(
+      {{"hidden_layers", std::max(5, recipe.network().bacon().detail_levels())},
+       {"bandwidth",
+        recipe.paper() ? 1 : Rounded(std::min(1.0, std::max(recipe.resolved_side(), 64.0) / recipe.longest_side()))}});
   recipe.Default({{"detail_levels", std::min(3, recipe.network().hidden_layers())}});
   recipe.DefaultSize("width", 256);
   if (!recipe.paper()) {

@@ -8,7 +8,8 @@ namespace inr {
 void CompleteGauss(const Recipe& recipe) {
   CompleteEncoding(recipe);
   if (recipe.encoded()) recipe.Default({{"first_scale", 3}});
-  if (!recipe.paper()) recipe.Default({{"first_scale", Rounded(recipe.resolved_side() / 10)}, {"scale", 6}});
+  if (!recipe.paper())
+    recipe.Default({{"first_scale", Rounded(recipe.resolved_side() / 10)}, {"scale", 6 * recipe.Damping(4, 0.37)}});
   recipe.Default({{"hidden_layers", 4}, {"first_scale", 30}, {"scale", 30}});
   recipe.DefaultSize("width", 256);
   if (!recipe.paper())
@@ -23,8 +24,10 @@ void CompleteWire(const Recipe& recipe) {
   if (recipe.encoded()) recipe.Default({{"first_omega", 4}, {"first_scale", 2}});
   if (!recipe.paper()) {
     const double size = recipe.resolved_side() + 32;
-    recipe.Default(
-        {{"first_omega", Rounded(size / 8)}, {"first_scale", Rounded(size / 160)}, {"omega", 4}, {"scale", 5}});
+    recipe.Default({{"first_omega", Rounded(size / 8)},
+                    {"first_scale", Rounded(size / 160)},
+                    {"omega", 3 * recipe.Damping(3, 0.3)},
+                    {"scale", 3 * recipe.Damping(3, 0.3)}});
   }
   recipe.Default({{"hidden_layers", 3}, {"first_omega", 20}, {"omega", 20}, {"first_scale", 30}, {"scale", 30}});
   recipe.DefaultSize("width", recipe.paper() ? 300 : 272);

@@ -17,6 +17,10 @@ constexpr int64_t kWidest = 1024;
 // What a time budget is taken to buy, in samples times parameters, so that a plan is the same on every machine.
 constexpr double kProductsPerSecond = 1e11;
 
+// How much of the signal's resolution its detail uses. Photographs have a detail of about 0.01 or more, and a wave's
+// grows with the square of its frequency.
+double DetailedShare(const v1::Domain& domain) { return std::min(1.0, std::sqrt(domain.detail() / 0.01)); }
+
 }  // namespace
 
 ParameterCounts CountParameters(const v1::Domain& domain, const v1::FitOptions& options) {
@@ -53,14 +57,20 @@ int64_t Recipe::samples() const { return SaturatingProduct(domain.size()); }
 int64_t Recipe::longest_side() const { return std::ranges::max(domain.size()); }
 
 double Recipe::resolved_side() const {
-  // Photographs have about this detail or more. A wave's grows with the square of its frequency.
-  constexpr double kFullDetail = 0.01;
   const double width = network().has_width() ? network().width() : kUsualWidth;
   const double parameters =
       options.has_max_parameters() && !network().has_width() ? options.max_parameters() : 3 * width * width;
-  const double share = std::min(
-      {1.0, std::sqrt(domain.detail() / kFullDetail), std::pow(2 * parameters / samples(), 1.0 / domain.size_size())});
+  const double share =
+      std::min({DetailedShare(domain), std::pow(2 * parameters / samples(), 1.0 / domain.size_size())});
   return std::max(16.0, share * longest_side());
+}
+
+bool Recipe::smooth() const { return DetailedShare(domain) < 0.8 && DetailedShare(domain) * longest_side() <= 64; }
+
+double Recipe::Damping(int usual, double power) const {
+  return paper() || network().hidden_layers() <= usual
+             ? 1
+             : Rounded(std::pow(1.0 * usual / network().hidden_layers(), power));
 }
 
 void Recipe::Default(std::initializer_list<NamedValue> defaults) const { DefaultOptions(options, defaults); }

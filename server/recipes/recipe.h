@@ -52,6 +52,12 @@ class Recipe {
   // The longest side at the resolution that a dense network can reach, which its frequencies follow. That is less than
   // the signal's if it is smooth, or has far more samples than the network has parameters.
   double resolved_side() const;
+  // Whether the signal has only a few cycles across it, so that the harmonics of a deep network would be its only
+  // error.
+  bool smooth() const;
+  // What to multiply a layer's gain by in a network that is deeper than `usual`, which would otherwise start as noise.
+  // The paper preset leaves it at 1.
+  double Damping(int usual, double power) const;
   ParameterCounts counts() const { return CountParameters(domain, options); }
 
   void Default(std::initializer_list<NamedValue> defaults) const;

@@ -11,33 +11,35 @@ namespace {
 // has seen to that.
 double FirstOmega(const Recipe& recipe, double per_sample) {
   if (recipe.encoded()) return 10;
-  return recipe.paper() ? 30 : Rounded(recipe.resolved_side() * per_sample);
+  return recipe.paper() ? 30 : Rounded(recipe.resolved_side() * per_sample * (recipe.smooth() ? 0.6 : 1));
 }
 
+int Depth(const Recipe& recipe) { return !recipe.paper() && recipe.smooth() ? 2 : 4; }
+
 // A bias moves a sine's phase by omega times its step, which at the weights' rate upsets the first layer.
-Recipe::Rates SineRates(double omega) {
-  return {.matrices = 0.032, .rest = 9e-3 / omega, .alone = 5e-3 / omega, .bias = 0.2};
+Recipe::Rates SineRates(const Recipe& recipe, double omega) {
+  return {.matrices = recipe.smooth() ? 0.016 : 0.032, .rest = 9e-3 / omega, .alone = 5e-3 / omega, .bias = 0.2};
 }
 
 }  // namespace
 
 void CompleteSiren(const Recipe& recipe) {
   CompleteEncoding(recipe);
-  recipe.Default({{"hidden_layers", 4}, {"omega", 30}, {"first_omega", FirstOmega(recipe, 0.34)}});
+  recipe.Default({{"hidden_layers", Depth(recipe)}, {"omega", 30}, {"first_omega", FirstOmega(recipe, 0.34)}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe.network().siren().omega()));
+  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe, recipe.network().siren().omega()));
   recipe.Default({{"output", "signed"}});
   recipe.TrainAsPublished(1e-4, 1, 10'000, Recipe::kFullBatch);
 }
 
 void CompleteFiner(const Recipe& recipe) {
   CompleteEncoding(recipe);
-  recipe.Default({{"hidden_layers", 4},
+  recipe.Default({{"hidden_layers", Depth(recipe)},
                   {"omega", 30},
                   {"first_omega", FirstOmega(recipe, 0.18)},
                   {"first_bias", recipe.paper() ? 1 / std::sqrt(recipe.domain.size_size()) : 1}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe.network().finer().omega()));
+  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe, recipe.network().finer().omega()));
   recipe.Default({{"output", "signed"}});
   recipe.TrainAsPublished(5e-4, 0.1, 5000, Recipe::kFullBatch);
 }
@@ -46,22 +48,22 @@ void CompleteIncode(const Recipe& recipe) {
   CompleteEncoding(recipe);
   const int axes = recipe.domain.size_size();
   recipe.Default({{"extractor", axes == 1 ? "mfcc" : axes == 2 ? "resnet" : axes == 3 ? "r3d" : "sequence"}});
-  recipe.Default({{"hidden_layers", 4},
+  recipe.Default({{"hidden_layers", Depth(recipe)},
                   {"omega", 30},
-                  {"first_omega", FirstOmega(recipe, 0.25)},
+                  {"first_omega", FirstOmega(recipe, 0.33)},
                   {"thumbnail", recipe.paper() || axes == 1 ? 0 : 64},
                   {"train_extractor", recipe.paper()},
                   {"harmonizer_layers", 2},
                   {"harmonizer_width", recipe.network().incode().extractor() == v1::IncodeOptions::MFCC ? 50 : 64},
                   {"harmonizer_neck", 32},
-                  {"harmonizer_bias", 0.312},
+                  {"harmonizer_bias", recipe.paper() ? 0.312 : 0.03},
                   {"harmonizer_norm", false},
                   {"amplitude_penalty", 0.1993},
                   {"frequency_penalty", 0.0196},
                   {"phase_penalty", 0.0588},
                   {"offset_penalty", 0.0269}});
   recipe.DefaultSize("width", 256);
-  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe.network().incode().omega()));
+  if (!recipe.paper()) return recipe.TrainFast(SineRates(recipe, recipe.network().incode().omega()));
   recipe.Default({{"output", "unit"}});
   recipe.TrainAsPublished(9e-4, 0.1, 501, 65536);
 }
@@ -100,6 +102,8 @@ void CompleteSmn(const Recipe& recipe) {
   recipe.Default({{"with_phases", !recipe.paper() || recipe.network().smn().mask() == v1::SmnOptions::SINE ||
                                       recipe.options.encoding().has_grid()}});
   CompleteEncoding(recipe);
+  // The product of many masks vanishes.
+  if (!recipe.paper() && recipe.network().hidden_layers() > 8) recipe.Default({{"modulation", "sum"}});
   recipe.Default({{"hidden_layers", 3},
                   {"input_gain", recipe.encoded() ? 0.03
                                  : recipe.paper() ? 4

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <span>
+#include <stdexcept>
 #include <utility>
 #include <vector>
 
@@ -122,7 +123,8 @@ void Predictor::Predict(const float* points, int64_t count, float* values) const
     const at::NoGradGuard no_gradients;
     at::from_blob(values, {count, channels_}).copy_(Evaluate(Upload(points, count), backend_));
   }
-  kernels::Rescale(to_units_, values, count * channels_, values);
+  if (!kernels::Rescale(to_units_, values, count * channels_, values))
+    throw std::overflow_error("the fit diverged: the field's values are not finite");
   if (knee_ > 0) {
     for (float& value : std::span(values, count * channels_))
       value = std::clamp<double>(knee_ * std::sinh(double{value}), -kLargest, kLargest);

@@ -28,6 +28,7 @@ class Predictor {
                     Derivative derivative = v1::QueryRequest::DERIVATIVE_UNSPECIFIED) const;
 
   // Maps one piece's `count` x d coordinates from 0 to 1 to `count` x channels values. Both are in the host's memory.
+  // Throws std::overflow_error if the field gives a value that is not finite.
   void Predict(const float* points, int64_t count, float* values) const;
   // The same for a gradient, which is `count` x channels x d, or a Laplacian. They are of the values before the clamp.
   void Differentiate(Derivative derivative, const float* points, int64_t count, float* values) const;

@@ -23,6 +23,7 @@ void UseLibTorchOnThisThread() {
 absl::Status StatusFromException(const std::exception& exception) {
   const std::string_view text = exception.what();
   if (dynamic_cast<const std::invalid_argument*>(&exception) != nullptr) return absl::InvalidArgumentError(text);
+  if (dynamic_cast<const std::overflow_error*>(&exception) != nullptr) return absl::OutOfRangeError(text);
   ABSL_LOG(ERROR) << "The engine failed: " << text;
   // Only LibTorch's own allocator throws the typed error.
   if (dynamic_cast<const c10::OutOfMemoryError*>(&exception) != nullptr || absl::StrContains(text, ": out of memory") ||

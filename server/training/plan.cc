@@ -176,6 +176,7 @@ absl::StatusOr<v1::FitOptions> PlanContinuedFit(const v1::FitOptions& requested,
   *options.mutable_network() = earlier.network();
   options.mutable_training()->set_grid_precision(earlier.training().grid_precision());
   if (!requested.has_max_parameters()) options.mutable_training()->set_kept_entries(earlier.training().kept_entries());
+  options.set_seed(earlier.seed());
   options.MergeFrom(requested);
   options.set_architecture(earlier.architecture());
   options.set_encoding_name(earlier.encoding_name());
@@ -184,6 +185,15 @@ absl::StatusOr<v1::FitOptions> PlanContinuedFit(const v1::FitOptions& requested,
     if (StoredForm(fresh, domain) == StoredForm(earlier, start.domain())) return absl::OkStatus();
     return Invalid("from_model: its weights do not suit these options, or a signal of this size");
   }));
+  // A model that held nothing out has this signal's own measure of detail only if it was fitted to it.
+  const bool same_split = fresh.hold_out() == earlier.hold_out() && fresh.seed() == earlier.seed() &&
+                          std::ranges::equal(domain.size(), start.domain().size());
+  const bool other_signal = earlier.hold_out() == 0 && domain.detail() != start.domain().detail();
+  if (fresh.hold_out() > 0 && !same_split && !other_signal) {
+    return Invalid(
+        "hold_out: from_model may have trained on the samples that this fit would hold out. Its own hold_out was ",
+        earlier.hold_out(), ", with the seed ", earlier.seed());
+  }
   if (fresh.training().schedule() != v1::TrainingOptions::LINEAR) return fresh;
 
   // The default rates start where one schedule over both fits would be by now.

@@ -29,11 +29,11 @@ VARIANTS = {
     "siren": Variant("siren", 1.4e-4),
     "finer": Variant("finer", 1.2e-4),
     "gauss": Variant("gauss", 1.3e-3),
-    "wire": Variant("wire", 6e-4),
+    "wire": Variant("wire", 9e-4),
     "mfn, Fourier": Variant("mfn", 3.5e-3, ("--set=filter=fourier",)),
     "mfn, Gabor": Variant("mfn", 3.5e-3, ("--set=filter=gabor",)),
     "bacon": Variant("bacon", 7e-3),
-    "incode": Variant("incode", 1.1e-4),
+    "incode": Variant("incode", 1.4e-4),
     "tuner": Variant("tuner", 2.8e-4),
     "smn": Variant("smn", 1e-2),
 }

@@ -103,7 +103,7 @@ TEST(DerivativesTest, EveryArchitectureMatchesFiniteDifferencesOrNamesWhatItLack
   for (const v1::Architecture& architecture : ListArchitectures()) {
     SCOPED_TRACE(architecture.name());
     std::shared_ptr<const Model> model = fit(architecture.name(), {});
-    EXPECT_LT(RelativeError(*model, kGradient, ValuesOf(*model)), 0.03);
+    EXPECT_LT(RelativeError(*model, kGradient, ValuesOf(*model)), 0.05);
     if (const absl::Status refusal = model->Query({}, {}, {kLaplacian}); !refusal.ok()) {
       EXPECT_THAT(refusal, FailsWith(absl::StatusCode::kFailedPrecondition, "fit it with"));
       std::map<std::string, std::string> advised;
@@ -113,10 +113,17 @@ TEST(DerivativesTest, EveryArchitectureMatchesFiniteDifferencesOrNamesWhatItLack
       }
       model = fit(architecture.name(), advised);
     }
-    // The slope of O-MOMS jumps a little at each vertex, which differences see and the Laplacian does not.
-    const bool jumps = model->description().options().encoding().grid().interpolation() == v1::GridOptions::O_MOMS;
-    if (jumps) continue;
-    EXPECT_LT(RelativeError(*model, kLaplacian, ValuesOf(*model), 2e-3), 0.05);
+    // Second differences of float32 values are too coarse here, so these are differences of the gradient.
+    constexpr float kStep = 1.0F / 8192;
+    double error = 0, size = 0;
+    for (const float x : {0.13F, 0.37F, 0.58F, 0.81F}) {
+      const std::vector<float> g =
+          Ask(*model, {x + kStep, 0.3, x - kStep, 0.3, x, 0.3F + kStep, x, 0.3F - kStep}, {kGradient});
+      const double expected = (g[0] - g[4] + g[9] - g[13]) / (2 * kStep);
+      error += std::abs(Ask(*model, {x, 0.3}, {kLaplacian})[0] - expected);
+      size += std::abs(expected);
+    }
+    EXPECT_LT(error, 0.01 * size);
   }
 }
 

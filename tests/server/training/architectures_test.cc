@@ -307,6 +307,55 @@ TEST(ArchitectureTest, AContinuedFitStartsFromTheSameAnswers) {
   }
 }
 
+TEST(ArchitectureTest, AContinuedFitHoldsOutOnlyWhatWasNeverTrainedOn) {
+  const Signal signal = Paint(24, 16, 1);
+  const auto holding = [](double share) {
+    v1::FitOptions options = WithSteps({}, 2);
+    options.set_hold_out(share);
+    return options;
+  };
+  const auto refused = FailsWith(absl::StatusCode::kInvalidArgument, "may have trained on");
+  const v1::Model whole = FitToModel(signal, holding(0))->description();
+  EXPECT_THAT(PlanContinuedFit(holding(0.2), signal.domain, whole), refused);
+  EXPECT_THAT(
+      PlanContinuedFit(holding(0.2), Paint(24, 16, 1, [](double x, double y, int) { return x * x * y; }).domain, whole),
+      IsOk());
+
+  v1::FitOptions seeded = holding(0.2);
+  seeded.set_seed(3);
+  const v1::Model part = FitToModel(signal, seeded)->description();
+  EXPECT_EQ(Must(PlanContinuedFit(holding(0.2), signal.domain, part)).seed(), 3);
+  EXPECT_THAT(PlanContinuedFit(holding(0.3), signal.domain, part), refused);
+  seeded.set_seed(4);
+  EXPECT_THAT(PlanContinuedFit(seeded, signal.domain, part), refused);
+}
+
+TEST(ArchitectureTest, DeepNetworksStillLearn) {
+  const Signal signal = Paint(24, 16, 3);
+  for (const char* architecture :
+       {"relu-pe", "siren", "finer", "gauss", "wire", "mfn", "bacon", "incode", "tuner", "smn"}) {
+    const v1::FitOptions options = WithSteps(Options(architecture, {{"width", "32"}, {"hidden_layers", "12"}}), 150);
+    EXPECT_GT(FitToModel(signal, options)->description().scores(0).psnr(), 25) << architecture;
+  }
+}
+
+TEST(ArchitectureTest, FiniteWeightsThatGiveNoFiniteValuesAreNotPublished) {
+  const Signal signal = Paint(24, 16, 3);
+  const v1::FitOptions options = WithSteps(Paper("incode", {{"width", "32"}, {"learning_rate", "10"}}), 1);
+  const auto fit = Must(Fit::Create(Must(PlanFit(options, signal.domain)), {signal}, "", TestDevice()));
+  ASSERT_THAT(fit->Advance(absl::InfiniteDuration()), IsOk());
+  std::string file;
+  EXPECT_THAT(fit->Finish(AppendTo(file)), FailsWith(absl::StatusCode::kOutOfRange, "the fit diverged"));
+  EXPECT_EQ(file, "");
+}
+
+TEST(BandLimitTest, ALatticeIsLimitedByTheWorkOfItsNetwork) {
+  v1::FitOptions options = Options("banf", {{"lattice", "768"}, {"hidden_layers", "8"}, {"width", "1024"}});
+  options.set_encoding_name("none");
+  EXPECT_THAT(PlanFit(options, DomainOf({48, 32}, 3)),
+              FailsWith(absl::StatusCode::kInvalidArgument, "option lattice is 768"));
+}
+
 TEST(ArithmeticTest, Bfloat16LastsOnlyWhileItsRoundingIsLostInTheError) {
   if (!kernels::HasBfloat16()) GTEST_SKIP() << "this CPU has no bfloat16";
   const auto fit = [](const Painter& painter, const char* arithmetic) {
