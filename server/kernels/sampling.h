@@ -5,7 +5,7 @@
 namespace inr::kernels {
 
 // One step's draw from a picture. The pixels, in row order, are cut into `size` runs of equal length, and each run
-// gives one. A run's choice advances by a pixel each step, so all are seen equally often. The draw is a function of
+// gives one. A run's choice jumps on each step, so that all are seen equally often. The draw is a function of
 // the seed, the step and the sample's index alone, and it is in row order, which keeps grid lookups in cache.
 struct PixelBatch {
   const void* pixels;  // Height x width x channels.

@@ -32,7 +32,8 @@ void CompleteWire(const Recipe& recipe) {
   recipe.Default({{"hidden_layers", 3}, {"first_omega", 20}, {"omega", 20}, {"first_scale", 30}, {"scale", 30}});
   recipe.DefaultSize("width", recipe.paper() ? 300 : 272);
   if (!recipe.paper())
-    return recipe.TrainFast({.matrices = 0.02, .rest = 2e-3, .alone = 1.2e-3, .first = 0.5, .bias = 0.1});
+    return recipe.TrainFast(
+        {.matrices = 0.02, .rest = 2e-3, .alone = 1.2e-3, .first = 0.5, .bias = 0.1, .adam_overtakes = false});
   recipe.Default({{"output", "unit"}});
   recipe.TrainAsPublished(5e-3 * std::min(1.0, 65536.0 / recipe.samples()), 0.1, 2000, 65536);
 }

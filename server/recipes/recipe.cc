@@ -111,18 +111,24 @@ void Recipe::TrainAsPublished(double rate, double decay, int64_t epochs, int64_t
 }
 
 void Recipe::TrainFast(Rates rates) const {
-  Default({{"optimizer", "muon"}, {"first_rate", rates.first}, {"bias_rate", rates.bias}});
-  const bool is_muon = training().optimizer() == v1::TrainingOptions::MUON;
-  // Muon's step costs as much as twice the width in samples. A long fit does as well with fewer and larger steps.
+  const int64_t adam_batch = 8 * std::max(network().width(), 64);
   const double timed_samples = BudgetSeconds(options) * kProductsPerSecond / counts().network;
-  DefaultBatch(std::max<int64_t>((is_muon ? 16 : 4) * std::max(network().width(), 64),
-                                 std::min(timed_samples / 10'000, 65536.0)));
+  const int64_t usual_samples = 16 * samples();
+  const auto steps_at = [&](int64_t batch) {
+    if (!options.has_time()) return options.has_steps() ? options.steps() : 1.0 * usual_samples / batch;
+    return std::min(options.has_steps() ? options.steps() : HUGE_VAL, timed_samples / batch);
+  };
+  const bool is_long = !smooth() && steps_at(adam_batch) >= 1500;
+  Default({{"optimizer", is_long && rates.adam_overtakes ? "adam" : "muon"},
+           {"first_rate", rates.first},
+           {"bias_rate", rates.bias}});
+  const bool is_muon = training().optimizer() == v1::TrainingOptions::MUON;
+  // Muon's step costs as much as twice the width in samples. A very long fit does as well with fewer and larger steps.
+  DefaultBatch(std::max<int64_t>(is_muon ? 2 * adam_batch : adam_batch, std::min(timed_samples / 20'000, 65536.0)));
   DefaultSteps(options.has_target_psnr()
                    ? 20'000
-                   : std::clamp<int64_t>(16 * samples() / options.batch_size(), 500, is_muon ? 2000 : 8000));
-  const double steps = std::min(options.has_steps() ? options.steps() : HUGE_VAL,
-                                options.has_time() ? timed_samples / options.batch_size() : HUGE_VAL);
-  const double for_length = std::pow(std::max(steps / 700, 0.15), -0.25);
+                   : std::clamp<int64_t>(usual_samples / options.batch_size(), 500, is_muon ? 2000 : 4000));
+  const double for_length = std::pow(std::clamp(steps_at(options.batch_size()) / 700, 0.15, 1.0), -0.25);
   const double narrower = std::min(kUsualWidth / network().width(), 16.0);
   const double deeper = std::max(1.0, network().hidden_layers() / 5.0);
   Default({{"learning_rate", Rounded(is_muon ? rates.rest * std::pow(narrower, 0.6) * for_length

@@ -80,6 +80,8 @@ class Recipe {
     double alone;     // Of any optimiser that trains the matrices too.
     double first = 1;
     double bias = 1;
+    // Muon learns more per step. For most networks, Adam's cheaper steps are worth more in a long fit.
+    bool adam_overtakes = true;
   };
   void TrainFast(Rates rates) const;
 

@@ -10,8 +10,9 @@ void CompleteRelu(const Recipe& recipe) {
   recipe.Default({{"hidden_layers", 4}});
   recipe.DefaultSize("width", 256);
   if (!recipe.paper()) {
-    return recipe.TrainFast(recipe.encoded() ? Recipe::Rates{.matrices = 0.03, .rest = 4e-3, .alone = 4e-3}
-                                             : Recipe::Rates{.matrices = 0.12, .rest = 7e-3, .alone = 0.01});
+    return recipe.TrainFast(
+        recipe.encoded() ? Recipe::Rates{.matrices = 0.035, .rest = 4e-3, .alone = 4e-3, .adam_overtakes = false}
+                         : Recipe::Rates{.matrices = 0.12, .rest = 7e-3, .alone = 0.01, .adam_overtakes = false});
   }
   // INCODE's protocol for pictures, with FINER's rate for this baseline.
   recipe.Default({{"initialization", "fan-in"}, {"output", "unit"}});

@@ -122,7 +122,8 @@ void CompleteSmn(const Recipe& recipe) {
                   {"output", "sigmoid"}});
   recipe.DefaultSize("width", 256);
   if (!recipe.paper())
-    return recipe.TrainFast({.matrices = 0.028, .rest = 0.015, .alone = 0.015, .first = 0.25, .bias = 0.1});
+    return recipe.TrainFast(
+        {.matrices = 0.028, .rest = 0.015, .alone = 0.015, .first = 0.25, .bias = 0.1, .adam_overtakes = false});
   recipe.Default({{"schedule", "plateau"}, {"sampling", "continuous"}});
   recipe.TrainAsPublished(2e-2, 0.5, 5000, Recipe::kFullBatch);
 }

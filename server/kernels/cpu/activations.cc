@@ -8,8 +8,6 @@
 #define HWY_TARGET_INCLUDE "server/kernels/cpu/activations.cc"
 #include "hwy/foreach_target.h"
 // Must follow foreach_target.h.
-#include "hwy/contrib/math/math-inl.h"
-
 #include "server/kernels/cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -28,8 +26,16 @@ HWY_INLINE V Polynomial(V x, double first, Rest... rest) {
 
 // Adding it rounds a float below 2^22 to an integer, which is then in the low bits.
 constexpr double kRounder = 3 << 22;
-// Smaller exponentials are zero, since their products would be denormal numbers, which are slow.
-constexpr double kLeastExponent = -40;
+
+// Returns the power of two that is nearest to exp(x), and sets its exponent.
+HWY_INLINE V NearestPowerOfTwo(V x, V& octaves) {
+  const V shifted = hn::MulAdd(hn::Min(x, Splat(88)), Splat(std::numbers::log2e), Splat(kRounder + 127));
+  octaves = shifted - Splat(kRounder + 127);
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kUints, shifted)));
+}
+
+// Takes exp(x). Those below e^-40 become zero, since their products would be denormal numbers, which are slow.
+HWY_INLINE V FlushTiny(V x, V exponential) { return hn::IfThenZeroElse(x < Splat(-40), exponential); }
 
 HWY_INLINE V Held(V x) { return x; }
 
@@ -60,7 +66,15 @@ HWY_INLINE V Cos(V x) {
   return hn::Xor(Polynomial(r * r, 0.999999954, -0.499999054, 0.041663585, -0.00138537057, 2.31539571e-5), sign);
 }
 
-HWY_INLINE V Exp(V x) { return hn::Exp(kFloats, hn::IfThenElse(x < Splat(kLeastExponent), Splat(-200), x)); }
+HWY_INLINE V Exp(V x) {
+  // The logarithm of 2 is split as pi is.
+  constexpr double kHigh = 0.693359375;
+  V octaves;
+  const V power = NearestPowerOfTwo(x, octaves);
+  const V rest = hn::NegMulAdd(octaves, Splat(std::numbers::ln2 - kHigh), hn::NegMulAdd(octaves, Splat(kHigh), x));
+  return FlushTiny(
+      x, power * Polynomial(rest, 1.00000007, 0.99999969, 0.499988905, 0.166675784, 0.0419158784, 0.00829758382));
+}
 
 #include "server/kernels/math/activations-inl.h"
 
@@ -85,12 +99,10 @@ HWY_INLINE V Cos(V x) {
 }
 
 HWY_INLINE V Exp(V x) {
-  const V octaves = hn::Min(Splat(127), x * Splat(std::numbers::log2e));
-  const V shifted = octaves + Splat(kRounder + 127);
-  const V whole = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kUints, shifted)));
-  const V rest =
-      Polynomial(octaves - (shifted - Splat(kRounder + 127)), 0.999928073, 0.693260986, 0.242611133, 0.0551716688);
-  return hn::IfThenZeroElse(x < Splat(kLeastExponent), whole * rest);
+  V octaves;
+  const V power = NearestPowerOfTwo(x, octaves);
+  const V rest = hn::MulSub(x, Splat(std::numbers::log2e), octaves);
+  return FlushTiny(x, power * Polynomial(rest, 0.999928073, 0.693260986, 0.242611133, 0.0551716688));
 }
 
 #include "server/kernels/math/activations-inl.h"
@@ -123,6 +135,26 @@ struct Place {
     INR_UNROLL for (int i = 0; i < 4; ++i) block.v[i / 2][i % 2] =
         Load(tile + rows[i % 2] * kTile + column + i / 2 * kLanes);
     return block;
+  }
+
+  HWY_INLINE Block From(const AffineTile& affine) const {
+    if (affine.tile != nullptr) return From(affine.tile);
+    Block z;
+    INR_UNROLL for (int i = 0; i < 4; ++i) z.v[i / 2][i % 2] =
+        hn::Set(kFloats, affine.bias == nullptr ? 0 : affine.bias[rows[i % 2]]);
+    if (affine.inputs == 0) {
+      const Block x = From(affine.source);
+      INR_UNROLL for (int i = 0; i < 4; ++i) z.v[i / 2][i % 2] +=
+          hn::Set(kFloats, affine.weight[rows[i % 2]]) * x.v[i / 2][i % 2];
+    }
+    INR_UNROLL for (int input = 0; input < kMostThinInputs; ++input) {
+      if (input >= affine.inputs) break;
+      INR_UNROLL for (int i = 0; i < 4; ++i) {
+        z.v[i / 2][i % 2] += hn::Set(kFloats, affine.weight[rows[i % 2] * affine.inputs + input]) *
+                             Load(affine.source + input * kTile + column + i / 2 * kLanes);
+      }
+    }
+    return z;
   }
 
   HWY_INLINE void To(const Block& block, float* tile) const {
@@ -169,7 +201,10 @@ HWY_NOINLINE void ActivateAs(const ActivateArgs args) {
   for (int row = 0; 2 * row < args.rows; ++row) {
     for (Place place = PlaceOfRow(row, args.rows); place.column < args.columns; place.column += 2 * kLanes) {
       Block z = place.From(args.affine);
-      if (args.addend != nullptr) place.To(z = z + place.From(args.addend), args.affine);
+      if (args.addend != nullptr) {
+        z = z + place.From(args.addend);
+        if (args.affine.tile != nullptr) place.To(z, args.affine.tile);
+      }
       Block y = ValueOf<Formula>(args.activation, z);
       if (args.gate != nullptr) y = y * place.From(args.gate);
       if (args.values != nullptr) place.To(y, args.values);

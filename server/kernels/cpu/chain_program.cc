@@ -13,7 +13,7 @@ namespace {
 ChainProgram::Shape ShapeOf(const Layer& layer) {
   const int narrower = std::min(layer.inputs, layer.outputs);
   if (layer.diagonal) return ChainProgram::Shape::kDiagonal;
-  if (narrower <= 4) return ChainProgram::Shape::kThin;
+  if (narrower <= kMostThinInputs) return ChainProgram::Shape::kThin;
   return narrower >= 16 && layer.inputs * layer.outputs >= 4096 ? ChainProgram::Shape::kWide
                                                                 : ChainProgram::Shape::kSmall;
 }
@@ -82,6 +82,12 @@ ChainProgram::ChainProgram(Chain chain, Purpose purpose)
   if (bfloat16_) PackWeights();
 }
 
+bool ChainProgram::ReadsAffine(int index, const std::vector<bool>& learns) const {
+  const Layer& layer = chain_.layers[index];
+  return learns[index + 1] &&
+         (layer.activation.kind != Activation::Kind::kIdentity || layer.wiring.gate != Wiring::kNone);
+}
+
 void ChainProgram::PlaceForward(const std::vector<bool>& learns, TileMemory& memory) {
   // For each node, the tiles that are free once it has run.
   std::vector<std::vector<int64_t>> released(nodes_.size());
@@ -100,8 +106,8 @@ void ChainProgram::PlaceForward(const std::vector<bool>& learns, TileMemory& mem
       const bool sums_weights = layer.weight_gradient != nullptr;
       needs_packed |= is_wide_source && bfloat16_;
       needs_values |= layer.wiring.gate == index || layer.wiring.addend == index || !(is_wide_source && bfloat16_);
-      keeps_values |=
-          (layer.wiring.gate == index && learns[reader + 1]) || (is_source && !is_wide_source && sums_weights);
+      keeps_values |= (layer.wiring.gate == index && learns[reader + 1]) ||
+                      (is_source && !is_wide_source && (sums_weights || ReadsAffine(reader, learns)));
       saves_values |= is_wide_source && sums_weights;
     }
 
@@ -113,11 +119,13 @@ void ChainProgram::PlaceForward(const std::vector<bool>& learns, TileMemory& mem
       needs_values = true;
     } else {
       const Layer& layer = chain_.layers[index];
-      placed.affine = memory.Take(layer.outputs);
-      keeps_affine = learns[index + 1] &&
-                     (layer.activation.kind != Activation::Kind::kIdentity || layer.wiring.gate != Wiring::kNone);
+      keeps_affine = ReadsAffine(index, learns);
+      const bool is_cheap = (layer.diagonal || layer.inputs <= kMostThinInputs) &&
+                            !(keeps_affine && layer.wiring.addend != Wiring::kNone);
+      if (!is_cheap) placed.affine = memory.Take(layer.outputs);
     }
-    if (needs_values) placed.values = keeps_affine ? memory.Take(width(index)) : placed.affine;
+    if (needs_values)
+      placed.values = keeps_affine || placed.affine == kAbsent ? memory.Take(width(index)) : placed.affine;
     if (needs_packed) placed.packed = memory.Take(Operand(width(index)));
     if (saves_values) {
       placed.saved_values =

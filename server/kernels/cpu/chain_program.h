@@ -27,7 +27,7 @@ class ChainProgram {
   // The chain's input after the grid, or a layer.
   struct Node {
     // In a thread's tile memory. Tiles that are never needed at once share their place.
-    int64_t affine = kAbsent;
+    int64_t affine = kAbsent;  // Absent if it is computed wherever it is needed.
     int64_t values = kAbsent;
     int64_t packed = kAbsent;    // The values with their rows paired in bfloat16.
     int64_t gradient = kAbsent;  // Absent if nothing that trains lies behind it.
@@ -91,6 +91,8 @@ class ChainProgram {
   class TileMemory;
 
   Node& at(int index) { return nodes_[index + 1]; }
+  // Whether the backward pass reads the layer's affine map.
+  bool ReadsAffine(int index, const std::vector<bool>& learns) const;
   void PlaceForward(const std::vector<bool>& learns, TileMemory& memory);
   void PlaceBackward(const std::vector<bool>& learns, TileMemory& memory);
   void PackWeights();

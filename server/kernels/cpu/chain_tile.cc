@@ -23,7 +23,7 @@ const float* ChainTile::Forward(const float* input, int count, float* saved) {
   Finish(Wiring::kInput, {}, {Wiring::kNone});
   for (int index = 0; index <= program_.last(); ++index) {
     const Layer& layer = chain.layers[index];
-    ApplyWeights(layer, program_.node(index));
+    if (program_.node(index).affine != ChainProgram::kAbsent) ApplyWeights(layer, program_.node(index));
     Finish(index, layer.activation, layer.wiring);
   }
   return Values(program_.last());
@@ -57,6 +57,12 @@ const float* ChainTile::Jacobian() {
     }
   }
   return jacobian;
+}
+
+AffineTile ChainTile::Affine(int index) const {
+  if (float* const tile = Tile(program_.node(index).affine)) return {tile};
+  const Layer& layer = program_.chain().layers[index];
+  return {nullptr, Values(layer.wiring.source), layer.weight, layer.bias, layer.diagonal ? 0 : layer.inputs};
 }
 
 std::span<const float> ChainTile::Saved(int64_t offset, int rows) const {
@@ -93,12 +99,12 @@ void ChainTile::Finish(int index, const Activation& activation, const Wiring& wi
   float* const saved = At(saved_, node.saved_values);
   float* const by_point = saved != nullptr && program_.bfloat16() ? Tile(program_.spare()) : nullptr;
   if (activation.kind != Activation::Kind::kIdentity || wiring.addend != Wiring::kNone ||
-      wiring.gate != Wiring::kNone || node.packed != ChainProgram::kAbsent) {
+      wiring.gate != Wiring::kNone || node.packed != ChainProgram::kAbsent || node.affine == ChainProgram::kAbsent) {
     Activate({.activation = activation,
               .coarse = program_.bfloat16(),
               .rows = rows,
               .columns = columns_,
-              .affine = Tile(node.affine),
+              .affine = Affine(index),
               .addend = Values(wiring.addend),
               .gate = Values(wiring.gate),
               .values = Tile(node.values),
@@ -127,7 +133,7 @@ const float* ChainTile::Backward(float* slot) {
              .rows = layer.outputs,
              .columns = columns_,
              .gradient = Gradient(index),
-             .affine = Tile(node.affine),
+             .affine = Affine(index),
              .gate = Values(layer.wiring.gate),
              .to_gate = {Gradient(layer.wiring.gate), node.adds_to_gate},
              .to_addend = {Gradient(layer.wiring.addend), node.adds_to_addend},
@@ -167,6 +173,8 @@ void ChainTile::PassToSource(const Layer& layer, const Node& node, const float* 
   if (layer.diagonal)
     return ScaleRows(gradient, layer.outputs, columns_, layer.weight, nullptr, node.adds_to_source, to);
   const Node& source = program_.node(layer.wiring.source);
+  const int gate = layer.wiring.source < 0 ? Wiring::kNone : program_.chain().layers[layer.wiring.source].wiring.gate;
+  const auto whole = [&](const float* tile) { return std::span(tile, tile == nullptr ? 0 : layer.inputs * kTile); };
   const bool paired = node.backward_weights != nullptr;
   MatMul({.m = layer.inputs,
           .n = columns_,
@@ -180,7 +188,7 @@ void ChainTile::PassToSource(const Layer& layer, const Node& node, const float* 
           .c_row_stride = kTile,
           .accumulate = node.adds_to_source,
           .paired = paired,
-          .read_next = {Tile(source.affine), static_cast<size_t>(layer.inputs * kTile)},
+          .read_next = {whole(Tile(source.affine)), whole(Values(gate))},
           .written_next = Saved(source.saved_gradient, layer.inputs)});
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "server/kernels/cpu/chain_program.h"
+#include "server/kernels/cpu/tile.h"
 
 namespace inr::kernels {
 
@@ -37,6 +38,7 @@ class ChainTile {
   float* Values(int index) const { return index == Wiring::kNone ? nullptr : Tile(program_.node(index).values); }
   float* Gradient(int index) const { return index == Wiring::kNone ? nullptr : Tile(program_.node(index).gradient); }
 
+  AffineTile Affine(int index) const;
   std::span<const float> Saved(int64_t offset, int rows) const;
 
   void Encode(const Grid& grid, int slope_axis, float* features) const;

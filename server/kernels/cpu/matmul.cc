@@ -19,34 +19,34 @@ constexpr int BlockRows(int vectors) { return vectors == kMaxBlockVectors ? 6 : 
 // Spreads the fetching of the next step's memory over a product's blocks.
 class Fetcher {
  public:
-  explicit Fetcher(const MatMulArgs& args) : read_(args.read_next), written_(args.written_next) {
+  explicit Fetcher(const MatMulArgs& args) : left_{args.read_next[0], args.read_next[1], args.written_next} {
     const size_t blocks = HWY_MAX(1, args.m / BlockRows(kMaxBlockVectors) * (args.n / (kMaxBlockVectors * kLanes)));
-    read_share_ = (read_.size() / blocks / kLine + 1) * kLine;
-    written_share_ = (written_.size() / blocks / kLine + 1) * kLine;
+    for (int i = 0; i < kRanges; ++i) shares_[i] = (left_[i].size() / blocks / kLine + 1) * kLine;
   }
 
   HWY_INLINE void FetchShare() {
-    const size_t read = HWY_MIN(read_share_, read_.size());
-    const size_t written = HWY_MIN(written_share_, written_.size());
-    for (size_t i = 0; i < read; i += kLine) __builtin_prefetch(&read_[i], /*write=*/0, /*locality=*/2);
-    for (size_t i = 0; i < written; i += kLine) {
-#if HWY_ARCH_X86
-      // The built-in would only read the line, and leave it shared with another core.
-      asm("prefetchw %0" : : "m"(written_[i]));
-#else
-      __builtin_prefetch(&written_[i], /*write=*/1);
-#endif
+    INR_UNROLL for (int i = 0; i < kRanges; ++i) {
+      const size_t share = HWY_MIN(shares_[i], left_[i].size());
+      for (size_t at = 0; at < share; at += kLine) Fetch(left_[i][at], /*to_write=*/i + 1 == kRanges);
+      left_[i] = left_[i].subspan(share);
     }
-    read_ = read_.subspan(read);
-    written_ = written_.subspan(written);
   }
 
  private:
+  static HWY_INLINE void Fetch(const float& place, bool to_write) {
+    if (!to_write) return __builtin_prefetch(&place, /*write=*/0, /*locality=*/2);
+#if HWY_ARCH_X86
+    // The built-in would only read the line, and leave it shared with another core.
+    asm("prefetchw %0" : : "m"(place));
+#else
+    __builtin_prefetch(&place, /*write=*/1);
+#endif
+  }
+
   static constexpr size_t kLine = 16;
-  std::span<const float> read_;
-  std::span<const float> written_;
-  size_t read_share_;
-  size_t written_share_;
+  static constexpr int kRanges = 3;
+  std::span<const float> left_[kRanges];
+  size_t shares_[kRanges];
 };
 
 template <bool kPaired>

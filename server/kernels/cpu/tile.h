@@ -24,6 +24,9 @@ inline constexpr int kPadding = 2 * kRowPadding;
 // Operands with a point per row are saved in panels of this many features.
 inline constexpr int kPanel = 64;
 
+// A layer with no more inputs or outputs is thin: a matrix product would spend its time on loads and stores.
+inline constexpr int kMostThinInputs = 4;
+
 // Whether this CPU multiplies bfloat16 pairs.
 bool HasBfloat16();
 
@@ -49,7 +52,7 @@ struct MatMulArgs {
   bool accumulate = false;
   bool paired = false;  // Whether a and b hold bfloat16 pairs.
   // What the next step reads and writes beyond the cache. It is fetched bit by bit, while the arithmetic goes on.
-  std::span<const float> read_next;
+  std::span<const float> read_next[2];
   std::span<const float> written_next;
 };
 void MatMul(const MatMulArgs& args);
@@ -58,16 +61,25 @@ void MatMul(const MatMulArgs& args);
 void LoadTile(const float* points, int count, int width, float* tile);
 void StoreTile(const float* tile, int count, int width, float* points, int stride);
 
+// A layer's affine map: either a tile, or so cheap that computing it beats storing it.
+struct AffineTile {
+  float* tile;  // Or null, and then:
+  const float* source;
+  const float* weight;
+  const float* bias;  // Or null.
+  int inputs;         // 0 for a diagonal.
+};
+
 // activation(affine + addend) * gate, written in each form that is not null.
 struct ActivateArgs {
   Activation activation;
   bool coarse;  // Whether it need only be as exact as bfloat16.
   int rows;
   int columns;
-  float* affine;  // The addend is added in place.
+  AffineTile affine;  // The addend is added to its tile in place.
   const float* addend;
   const float* gate;
-  float* values;  // May be `affine`.
+  float* values;  // May be the affine tile.
   float* rows_paired;
   float* columns_paired;
 };
@@ -84,7 +96,7 @@ struct DescendArgs {
   int rows;
   int columns;
   const float* gradient;
-  const float* affine;
+  AffineTile affine;
   const float* gate;
   Operand to_gate;
   Operand to_addend;

@@ -53,8 +53,8 @@ void WeightPass::AddToBlock(const Block& block, int64_t points, bool last) const
             .c_row_stride = kPanel,
             .accumulate = point > 0 || !first_,
             .paired = program_.bfloat16(),
-            .read_next = {saved(point + kTile) + values,
-                          point + kTile < points ? static_cast<size_t>(kPanel * stride) : 0}});
+            .read_next = {
+                {saved(point + kTile) + values, point + kTile < points ? static_cast<size_t>(kPanel * stride) : 0}}});
   });
   if (!last) return;
   AddRows(sums_ + block.sums, kPanel, block.rows, columns,

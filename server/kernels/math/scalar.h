@@ -79,8 +79,21 @@ INR_SCALAR PixelDraw DrawOf(const PixelBatch& batch, int64_t step) {
   const uint32_t steps_per_epoch = (pixels + size - 1) / size;
   const auto index = static_cast<uint32_t>(step);
   const U seed = Scramble(Scramble(static_cast<U>(batch.seed)) + static_cast<U>(batch.seed >> 32));
+  // Steps in a row draw pixels that are far apart, or a dense network would chase one neighbourhood after another. A
+  // stride near the golden section that shares no factor with the epoch still comes to every place.
+  const auto shares_a_factor = [](uint32_t a, uint32_t b) {
+    while (b != 0) {
+      const uint32_t rest = a % b;
+      a = b;
+      b = rest;
+    }
+    return a > 1;
+  };
+  auto stride = static_cast<uint32_t>(0.382 * steps_per_epoch + 0.5);
+  while (shares_a_factor(steps_per_epoch, stride)) ++stride;
+  const uint64_t place = uint64_t{index % steps_per_epoch} * stride % steps_per_epoch;
   return {static_cast<double>(pixels) / size, Scramble(seed + index / steps_per_epoch),
-          static_cast<uint32_t>((uint64_t{index % steps_per_epoch} << 32) / steps_per_epoch)};
+          static_cast<uint32_t>((place << 32) / steps_per_epoch)};
 }
 
 }  // namespace inr::kernels::scalar
