@@ -6,6 +6,7 @@
 #include <cmath>
 #include <complex>
 #include <numbers>
+#include <ranges>
 #include <stdexcept>
 
 #include "ATen/TensorOperators.h"
@@ -134,8 +135,8 @@ class Banf final : public ChainField {
   at::Tensor Tabulate(const Level& level, Backend backend) const {
     backend.form = Form::kFused;
     std::vector<at::Tensor> centres;
-    for (auto samples = level.lattice.rbegin(); samples != level.lattice.rend(); ++samples)
-      centres.push_back((at::arange(*samples, at::device(backend.memory()).dtype(at::kFloat)) + 0.5) / *samples);
+    for (const int64_t samples : std::views::reverse(level.lattice))
+      centres.push_back((at::arange(samples, at::device(backend.memory()).dtype(at::kFloat)) + 0.5) / samples);
     std::vector<at::Tensor> axes = at::meshgrid(centres, "ij");
     std::ranges::reverse(axes);
     std::vector<int64_t> shape = axes[0].sizes().vec();

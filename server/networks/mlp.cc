@@ -47,7 +47,7 @@ class Mlp final : public Stack {
   }
 
   std::string kinks() const override {
-    const std::string of_encoding = Stack::kinks();
+    std::string of_encoding = Stack::kinks();
     if (options().hidden_layers() == 0 || options().mlp().activation() != v1::MlpOptions::RELU) return of_encoding;
     return absl::StrCat("its ReLU layers are piecewise linear; fit it with activation=swish",
                         of_encoding.empty() ? "" : " and interpolation=b-spline");

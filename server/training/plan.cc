@@ -180,7 +180,7 @@ absl::StatusOr<v1::FitOptions> PlanContinuedFit(const v1::FitOptions& requested,
   options.MergeFrom(requested);
   options.set_architecture(earlier.architecture());
   options.set_encoding_name(earlier.encoding_name());
-  INR_ASSIGN_OR_RETURN(const v1::FitOptions fresh, PlanFit(options, domain));
+  INR_ASSIGN_OR_RETURN(v1::FitOptions fresh, PlanFit(options, domain));
   INR_RETURN_IF_ERROR(Guarded([&] {
     if (StoredForm(fresh, domain) == StoredForm(earlier, start.domain())) return absl::OkStatus();
     return Invalid("from_model: its weights do not suit these options, or a signal of this size");

@@ -34,9 +34,10 @@ double Schedule::At(double progress) const {
 
 void Schedule::Observe(double loss, int64_t steps) {
   Plateau& now = plateau();
+  now.steps_since += steps;
   if (loss < now.best_loss * (1 - kImprovement)) {
     now = {loss, 0, now.rate};
-  } else if ((now.steps_since += steps) > kPatience) {
+  } else if (now.steps_since > kPatience) {
     now = {now.best_loss, 0, std::max(now.rate * decay_, lowest_)};
   }
 }

@@ -60,7 +60,7 @@ def paper_incode(bench: Bench) -> None:
     flags = ("--steps=1503", "--set=decay=0.1")
     _table(bench, "INCODE and its baselines", INCODE_BASELINES, {"Training PSNR": "training_psnr"}, *flags)
     bench.report.table("Depth and width: training PSNR on one picture", "Network", "INCODE", "SIREN")
-    for layers, width in ((2, 128), (3, 128), (4, 128), (6, 128), (4, 64), (4, 160)):
+    for layers, width in ((2, 128), (4, 128), (6, 128), (4, 64), (4, 160)):
         own = settings("incode,siren", hidden_layers=layers, width=width, thumbnail=32, learning_rate=9e-4)
         rows = _compare(bench, _reduced(bench)[:1], *own, *flags)
         bench.report.row(f"{layers} x {width}", *(row["training_psnr_mean"] for row in rows))

@@ -50,7 +50,7 @@ HWY_INLINE V Reduce(V x, V& sign) {
   const V turns = shifted - Splat(kRounder);
   sign = hn::BitCast(kFloats, hn::ShiftLeft<31>(hn::BitCast(kUints, shifted)));
   // Pi is split so that the first product is exact, with a fused multiply-add or, below 10^5, without.
-  constexpr double kHigh = HWY_NATIVE_FMA ? std::numbers::pi_v<float> : 3.140625;
+  constexpr double kHigh = HWY_NATIVE_FMA ? std::numbers::pi_v<float> : 201.0 / 64;
   return hn::NegMulAdd(turns, Splat(std::numbers::pi - kHigh), hn::NegMulAdd(turns, Splat(kHigh), x));
 }
 
@@ -68,7 +68,7 @@ HWY_INLINE V Cos(V x) {
 
 HWY_INLINE V Exp(V x) {
   // The logarithm of 2 is split as pi is.
-  constexpr double kHigh = 0.693359375;
+  constexpr double kHigh = 355.0 / 512;
   V octaves;
   const V power = NearestPowerOfTwo(x, octaves);
   const V rest = hn::NegMulAdd(octaves, Splat(std::numbers::ln2 - kHigh), hn::NegMulAdd(octaves, Splat(kHigh), x));
@@ -102,10 +102,11 @@ HWY_INLINE V Exp(V x) {
   V octaves;
   const V power = NearestPowerOfTwo(x, octaves);
   const V rest = hn::MulSub(x, Splat(std::numbers::log2e), octaves);
+  // NOLINTNEXTLINE(modernize-use-std-numbers): a fitted coefficient is near ln 2.
   return FlushTiny(x, power * Polynomial(rest, 0.999928073, 0.693260986, 0.242611133, 0.0551716688));
 }
 
-#include "server/kernels/math/activations-inl.h"
+#include "server/kernels/math/activations-inl.h"  // NOLINT(readability-duplicate-include): for this precision.
 
 }  // namespace coarse
 

@@ -25,7 +25,7 @@ class ChainProgram::TileMemory {
  public:
   int64_t Take(int rows) {
     const auto fits = [&](const Tile& tile) { return tile.free && tile.rows == rows; };
-    auto found = std::find_if(tiles_.rbegin(), tiles_.rend(), fits);
+    auto found = std::ranges::find_if(tiles_.rbegin(), tiles_.rend(), fits);
     if (found == tiles_.rend()) {
       tiles_.push_back({std::exchange(floats_, floats_ + rows * kTile), rows});
       found = tiles_.rbegin();

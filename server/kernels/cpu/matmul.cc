@@ -19,7 +19,10 @@ constexpr int BlockRows(int vectors) { return vectors == kMaxBlockVectors ? 6 : 
 // Spreads the fetching of the next step's memory over a product's blocks.
 class Fetcher {
  public:
-  explicit Fetcher(const MatMulArgs& args) : left_{args.read_next[0], args.read_next[1], args.written_next} {
+  explicit Fetcher(const MatMulArgs& args) {
+    left_[0] = args.read_next[0];
+    left_[1] = args.read_next[1];
+    left_[2] = args.written_next;
     const size_t blocks = HWY_MAX(1, args.m / BlockRows(kMaxBlockVectors) * (args.n / (kMaxBlockVectors * kLanes)));
     for (int i = 0; i < kRanges; ++i) shares_[i] = (left_[i].size() / blocks / kLine + 1) * kLine;
   }

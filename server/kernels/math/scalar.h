@@ -89,7 +89,7 @@ INR_SCALAR PixelDraw DrawOf(const PixelBatch& batch, int64_t step) {
     }
     return a > 1;
   };
-  auto stride = static_cast<uint32_t>(0.382 * steps_per_epoch + 0.5);
+  auto stride = static_cast<uint32_t>((382 * uint64_t{steps_per_epoch} + 500) / 1000);
   while (shares_a_factor(steps_per_epoch, stride)) ++stride;
   const uint64_t place = uint64_t{index % steps_per_epoch} * stride % steps_per_epoch;
   return {static_cast<double>(pixels) / size, Scramble(seed + index / steps_per_epoch),
