@@ -28,8 +28,16 @@ TUNER_BASELINES = {
     "TUNER, `bound_rule=stated`": settings("tuner", width=208, bound_rule="stated"),
     "SIREN": settings("siren", width=208, hidden_layers=2, learning_rate=5e-4),
     "FINER": settings("finer", width=208, hidden_layers=2),
-    "FFM": settings("fourier", width=208, frequencies=104, hidden_layers=1, sigma=85**0.5)
-    + ["--set=coordinates=stretched", "--set=output=unit", "--set=learning_rate=5e-3"],
+    "FFM": settings(
+        "fourier",
+        width=208,
+        frequencies=104,
+        hidden_layers=1,
+        sigma=85**0.5,
+        coordinates="stretched",
+        output="unit",
+        learning_rate=5e-3,
+    ),
     "BACON": settings("bacon", width=104),
     "BANF": settings("banf"),
 }

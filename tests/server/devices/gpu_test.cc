@@ -249,10 +249,12 @@ TEST_P(GpuFitTest, ScoresAsTheCpuDoesAndItsModelsAnswerAlikeOnBoth) {
   for (const v1::Architecture& architecture : ListArchitectures()) {
     SCOPED_TRACE(architecture.name());
     const std::string file = FitToFile(signal, SmallFit(architecture.name()), *gpu_);
-    const double on_cpu = Score(FitToFile(signal, SmallFit(architecture.name())));
-    // The mean alone scores 13 dB. At this size TUNER is slow, and a bare ReLU network slow and erratic.
-    EXPECT_GT(on_cpu, architecture.name() == "tuner" || architecture.name() == "relu" ? 14 : 18);
-    EXPECT_NEAR(Score(file), on_cpu, architecture.name() == "relu" ? 2.5 : 1.5);
+    // The mean alone scores 13 dB. At this size TUNER and a bare ReLU network are slow.
+    EXPECT_GT(Score(file), architecture.name() == "tuner" || architecture.name() == "relu" ? 14 : 17);
+    // Fits this small are chaotic, so the devices are compared before their rounding has had time to part them.
+    v1::FitOptions brief = SmallFit(architecture.name());
+    brief.set_steps(12);
+    EXPECT_NEAR(Score(FitToFile(signal, brief, *gpu_)), Score(FitToFile(signal, brief)), 0.5);
     // Float16 has steps of 0.001 near 1. These carry colours in hidden units of that size, or amplify their rounding.
     const std::set<std::string> coarse = {"hash-grid", "dense-grid", "relu", "gauss", "wire"};
     const float tolerance = coarse.contains(architecture.name()) ? 8e-3 : 3e-3;

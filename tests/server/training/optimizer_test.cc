@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <numbers>
 #include <string>
 #include <vector>
 
@@ -60,7 +61,7 @@ TEST(OptimizerTest, EachRuleMatchesItsEquations) {
 TEST(OptimizerTest, MuonStepsAlikeInStrongAndWeakDirections) {
   for (const std::vector<int64_t>& shape : {std::vector<int64_t>{24, 70}, {70, 24}}) {
     Parameters parameters;
-    const Parameter& matrix = parameters.Declare({.name = "matrix", .shape = shape, .matrix_bound = std::sqrt(3.0)});
+    const Parameter& matrix = parameters.Declare({.name = "matrix", .shape = shape, .matrix_bound = std::numbers::sqrt3});
     parameters.Initialize(0);
     Optimizer optimizer(Training({{"optimizer", "muon"}, {"matrix_learning_rate", "0.5"}}), parameters,
                         TestBackend(Form::kFused));
