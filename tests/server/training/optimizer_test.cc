@@ -61,7 +61,8 @@ TEST(OptimizerTest, EachRuleMatchesItsEquations) {
 TEST(OptimizerTest, MuonStepsAlikeInStrongAndWeakDirections) {
   for (const std::vector<int64_t>& shape : {std::vector<int64_t>{24, 70}, {70, 24}}) {
     Parameters parameters;
-    const Parameter& matrix = parameters.Declare({.name = "matrix", .shape = shape, .matrix_bound = std::numbers::sqrt3});
+    const Parameter& matrix =
+        parameters.Declare({.name = "matrix", .shape = shape, .matrix_bound = std::numbers::sqrt3});
     parameters.Initialize(0);
     Optimizer optimizer(Training({{"optimizer", "muon"}, {"matrix_learning_rate", "0.5"}}), parameters,
                         TestBackend(Form::kFused));
