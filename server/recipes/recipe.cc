@@ -26,11 +26,12 @@ double DetailedShare(const v1::Domain& domain) { return std::min(1.0, std::sqrt(
 ParameterCounts CountParameters(const v1::Domain& domain, const v1::FitOptions& options) {
   Parameters parameters;
   MakeField(options, ShapeOf(domain), parameters);
-  ParameterCounts counts{.trained = 0, .network = 0, .stored = MaxPackedCount(parameters, options.training())};
+  ParameterCounts counts{.trained = parameters.count(&Parameter::trained),
+                         .network = 0,
+                         .stored = MaxPackedCount(parameters, options.training())};
   for (const Parameter& parameter : parameters) {
-    const int64_t count = SaturatingProduct(parameter.shape);
-    if (parameter.trained) counts.trained += count;
-    if (parameter.stored && parameter.group == Parameter::Group::kNetwork) counts.network += count;
+    if (parameter.stored && parameter.group == Parameter::Group::kNetwork)
+      counts.network += SaturatingProduct(parameter.shape);
   }
   return counts;
 }
