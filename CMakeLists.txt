@@ -13,7 +13,7 @@ include(cmake/Targets.cmake)
 enable_testing()
 
 # Each folder is one library. Its tests are in the folder of the same name under tests/.
-set(engine_folders server/base server/kernels server/tensors server/encodings server/extractors server/networks
+set(engine_folders server/base server/kernels server/scenes server/tensors server/encodings server/extractors server/networks
                    server/render server/tasks server/serving server/evaluation server/recipes
                    server/training server/devices)
 set(folders ${engine_folders})

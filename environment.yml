@@ -20,6 +20,7 @@ dependencies:
   - libvips=8.18
   - glib  # libvips' headers include its own.
   - openexr=3.4
+  - libarchive=3.8
   - libsqlite=3.54
   # Build
   - gxx_linux-64=14

@@ -1,7 +1,7 @@
 # inr_proto holds the messages, and is all that the engine sees. inr_grpc adds the service stubs.
 set(services grpc/health/v1/health.proto inr/v1/architecture.proto inr/v1/job.proto inr/v1/model.proto inr/v1/query.proto inr/v1/signal.proto)
 set(messages inr/v1/array.proto inr/v1/encoding.proto inr/v1/network.proto inr/v1/option_spec.proto
-             inr/v1/options.proto inr/v1/training.proto ${services})
+             inr/v1/options.proto inr/v1/radiance.proto inr/v1/scene.proto inr/v1/training.proto ${services})
 
 protobuf_generate(OUT_VAR message_sources PROTOS ${messages} IMPORT_DIRS .)
 inr_library(proto SOURCES ${message_sources} PUBLIC protobuf::libprotobuf)

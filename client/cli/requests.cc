@@ -96,7 +96,7 @@ absl::StatusOr<v1::FitOptions> MakeFitOptions(const Arguments& arguments) {
   options.set_architecture(arguments.architecture);
   options.set_preset(arguments.preset);
   options.set_encoding_name(arguments.encoding);
-  options.set_hold_out(arguments.hold_out.value_or(0));
+  if (arguments.hold_out) options.set_hold_out(*arguments.hold_out);
   options.set_score_gradients(arguments.gradient_psnr);
   INR_RETURN_IF_ERROR(ParsePairs("--set", arguments.settings, *options.mutable_settings()));
   if (arguments.time) {

@@ -19,7 +19,9 @@ class Planner {
     INR_ASSIGN_OR_RETURN(const v1::Domain domain, AddSignal(caller));
     if (!request_.reference_signal_id().empty()) INR_RETURN_IF_ERROR(AddReference(domain));
     INR_ASSIGN_OR_RETURN(*submission_.job.mutable_options(),
-                         request_.from_model().empty() ? PlanFit(request_.options(), domain) : AddStartModel(domain));
+                         request_.from_model().empty()
+                             ? PlanFit(request_.options(), domain, ProcessorOf(context_.device))
+                             : AddStartModel(domain));
     return request_.extractor_signal_id().empty() ? absl::OkStatus() : AddExtractor();
   }
 
@@ -55,7 +57,7 @@ class Planner {
     const auto start = context_.store.models.Open(request_.from_model());
     INR_RETURN_IF_ERROR(Annotate(start.status(), "from_model"));
     submission_.inputs[input::kStartModel] = start->sha256;
-    return PlanContinuedFit(request_.options(), domain, start->record);
+    return PlanContinuedFit(request_.options(), domain, start->record, ProcessorOf(context_.device));
   }
 
   absl::Status AddExtractor() {

@@ -113,7 +113,8 @@ absl::Status QueryApi::FitAndRender(const Caller& caller, Receiver<v1::FitAndRen
   INR_ASSIGN_OR_RETURN(const Slots::Slot slot, fit_and_render_calls_.Take());
   INR_ASSIGN_OR_RETURN(const v1::FitAndRenderRequest request, BeginUpload(receive));
   INR_ASSIGN_OR_RETURN(Signal signal, ReceiveSignal(caller, request, receive));
-  INR_ASSIGN_OR_RETURN(const v1::FitOptions options, PlanFit(request.options(), signal.domain));
+  INR_ASSIGN_OR_RETURN(const v1::FitOptions options,
+                       PlanFit(request.options(), signal.domain, ProcessorOf(context_.device)));
   INR_ASSIGN_OR_RETURN(const CheckedView view, CheckView(request.view(), signal.domain));
   v1::Progress progress;
   INR_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,

@@ -8,6 +8,9 @@ namespace inr::limits {
 inline constexpr int64_t kUploadBytes = int64_t{1} << 30;
 inline constexpr int64_t kPicturePixels = int64_t{1} << 27;
 inline constexpr int64_t kPictureSide = int64_t{1} << 16;
+inline constexpr int kSceneViews = 4096;
+// Of all a scene's pictures, as a fit holds them.
+inline constexpr int64_t kSceneBytes = int64_t{4} << 30;
 inline constexpr int kChannels = 4;
 inline constexpr int64_t kTrainedParameters = int64_t{1} << 29;
 // Of one of BANF's lattices, which every step evaluates.

@@ -47,6 +47,8 @@ struct Chain {
   bool bfloat16 = false;
   // How many of the first outputs are trained by a squared error, but left out of the loss that it reports.
   int unreported = 0;
+  // If set, a GPU takes no more points than it finds here when the kernel runs. The other rows are left alone.
+  const int32_t* live_points = nullptr;
 
   int outputs() const { return layers.empty() ? encoded() : layers.back().outputs; }
   // The width of the input after the grid.

@@ -67,7 +67,7 @@ void CompleteBanf(const Recipe& recipe) {
   };
   const auto fits = [&](int64_t lattice) {
     v1::FitOptions tried = recipe.options;
-    size_for({recipe.domain, tried}, lattice);
+    size_for({recipe.domain, tried, recipe.on_gpu}, lattice);
     return CountParameters(recipe.domain, tried).stored <= recipe.options.max_parameters();
   };
   const bool shrinks = recipe.options.has_max_parameters() && !recipe.network().banf().has_lattice();

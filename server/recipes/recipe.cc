@@ -155,7 +155,7 @@ void Recipe::DefaultTheRest() const {
            {"kept_entries", 0},
            {"shrinkage", 0},
            {"grid_precision", "float32"}});
-  if (network().has_mlp()) Default({{"activation", "relu"}, {"initialization", "he"}});
+  if (network().has_mlp()) Default({{"activation", "relu"}, {"initialization", "he"}, {"skip_layer", 0}});
 }
 
 }  // namespace inr

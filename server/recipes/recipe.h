@@ -41,7 +41,8 @@ inline double BudgetSeconds(const v1::FitOptions& options) {
 class Recipe {
  public:
   // The options have their encoding and network, and those that are set are in range.
-  Recipe(const v1::Domain& domain, v1::FitOptions& options) : domain(domain), options(options) {}
+  Recipe(const v1::Domain& domain, v1::FitOptions& options, bool on_gpu)
+      : domain(domain), options(options), on_gpu(on_gpu) {}
 
   bool paper() const { return options.preset() == kPaperPreset; }
   const v1::NetworkOptions& network() const { return options.network(); }
@@ -90,6 +91,7 @@ class Recipe {
 
   const v1::Domain& domain;
   v1::FitOptions& options;
+  bool on_gpu;
 };
 
 // Sets the encoding's options as it suits a network other than its own.

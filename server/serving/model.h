@@ -27,6 +27,8 @@ struct Question {
   }
 };
 
+class SceneModel;
+
 // Immutable and thread-safe. Work runs at query priority. On a CPU, a small query stays on the calling thread.
 class Model {
  public:
@@ -38,6 +40,9 @@ class Model {
   // As recorded in the file: no name, size, labels or times.
   virtual const v1::Model& description() const = 0;
   virtual int64_t memory_bytes() const = 0;
+
+  // Null unless it is a radiance field, for which Query and Render are FAILED_PRECONDITION.
+  virtual const SceneModel* scene() const { return nullptr; }
 
   // Reads N x d coordinates and writes N x channels values, or N x channels x d for a gradient. INVALID_ARGUMENT if a
   // coordinate is not finite or the level does not exist; FAILED_PRECONDITION for the Laplacian of a model with kinks.

@@ -133,7 +133,7 @@ absl::Status CheckSize(const v1::Domain& domain, const v1::FitOptions& options) 
 
 }  // namespace
 
-absl::StatusOr<v1::FitOptions> PlanFit(const v1::FitOptions& requested, const v1::Domain& domain) {
+absl::StatusOr<v1::FitOptions> PlanFit(const v1::FitOptions& requested, const v1::Domain& domain, Processor processor) {
   v1::FitOptions options = requested;
   options.DiscardUnknownFields();
   if (options.task().empty()) options.set_task(TaskKinds().front().name);
@@ -149,7 +149,7 @@ absl::StatusOr<v1::FitOptions> PlanFit(const v1::FitOptions& requested, const v1
   INR_RETURN_IF_ERROR(ApplySettings(options));
   options.set_seed(options.seed());
   INR_RETURN_IF_ERROR(Guarded([&] {
-    const Recipe recipe(domain, options);
+    const Recipe recipe(domain, options, processor == Processor::kGpu);
     kind->complete(recipe);
     recipe.DefaultTheRest();
     return CheckSize(domain, options);
@@ -158,7 +158,7 @@ absl::StatusOr<v1::FitOptions> PlanFit(const v1::FitOptions& requested, const v1
 }
 
 absl::StatusOr<v1::FitOptions> PlanContinuedFit(const v1::FitOptions& requested, const v1::Domain& domain,
-                                                const v1::Model& start) {
+                                                const v1::Model& start, Processor processor) {
   const v1::FitOptions& earlier = start.options();
   if (domain.size_size() != start.domain().size_size() || domain.channels() != start.domain().channels()) {
     return Invalid("from_model: it has ", start.domain().size_size(), " axes and ", start.domain().channels(),
@@ -180,7 +180,7 @@ absl::StatusOr<v1::FitOptions> PlanContinuedFit(const v1::FitOptions& requested,
   options.MergeFrom(requested);
   options.set_architecture(earlier.architecture());
   options.set_encoding_name(earlier.encoding_name());
-  INR_ASSIGN_OR_RETURN(v1::FitOptions fresh, PlanFit(options, domain));
+  INR_ASSIGN_OR_RETURN(v1::FitOptions fresh, PlanFit(options, domain, processor));
   INR_RETURN_IF_ERROR(Guarded([&] {
     if (StoredForm(fresh, domain) == StoredForm(earlier, start.domain())) return absl::OkStatus();
     return Invalid("from_model: its weights do not suit these options, or a signal of this size");
@@ -205,7 +205,7 @@ absl::StatusOr<v1::FitOptions> PlanContinuedFit(const v1::FitOptions& requested,
   INR_RETURN_IF_ERROR(ApplySettings(options));
   for (const std::string_view rate : {"learning_rate", "grid_learning_rate", "matrix_learning_rate"})
     DefaultOptions(options, {{rate, OptionValue(fresh, rate) * share}});
-  return PlanFit(options, domain);
+  return PlanFit(options, domain, processor);
 }
 
 std::vector<v1::Architecture> ListArchitectures() {

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "inr/v1/scene.pb.h"
+
+#include "server/kernels/rays/space.h"
+
+namespace inr {
+
+// The map from the caller's frame to the field's unit cube. It is part of the model file's format.
+kernels::Space SpaceOf(const v1::SceneLayout& layout);
+
+}  // namespace inr
