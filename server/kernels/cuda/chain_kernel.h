@@ -44,7 +44,7 @@ class ChainWarp {
 
   INR_DEVICE void Run() {
     const int64_t stride = int64_t{BlockCount()} * BlockThreads();
-    for (first_ = points_.first + ThreadInGrid() - Lane(); first_ < points_.end; first_ += stride) {
+    for (first_ = points_.first + ThreadInGrid() - Lane(); first_ < end_; first_ += stride) {
       if (encoded()) GatherFeatures();
       if constexpr (!kWired) LoadInput(0);
       for (int index = 0; index < layers_.count; ++index) {
@@ -78,7 +78,7 @@ class ChainWarp {
   INR_DEVICE void ForEachElement(Place place, Columns columns, const Visit& visit) const {
     INR_UNROLL for (int e = 0; e < kTileShare; ++e) {
       const int64_t point = first_ + place.row(e);
-      if (point < points_.end && place.column(e) < columns.count)
+      if (point < end_ && place.column(e) < columns.count)
         visit(e, point * columns.count + columns.Feature(place.column(e)));
     }
   }
@@ -167,7 +167,7 @@ class ChainWarp {
   INR_DEVICE void GatherFeatures() const {
     SyncWarp();
     const int64_t point = first_ + Lane();
-    if (point < points_.end)
+    if (point < end_)
       Gather(grid_, points_.input + point * grid_.dimensions, staged_ + Lane() * StagedRowFloats(grid_, layers_));
     SyncWarp();
   }
@@ -175,7 +175,7 @@ class ChainWarp {
   INR_DEVICE void ScatterFeatures() const {
     SyncWarp();
     const int64_t point = first_ + Lane();
-    if (point < points_.end)
+    if (point < end_)
       Scatter(grid_, points_.input + point * grid_.dimensions, staged_ + Lane() * StagedRowFloats(grid_, layers_));
   }
 
@@ -334,6 +334,7 @@ class ChainWarp {
   const GridArgs& grid_;
   const LayersPlan<kWired>& layers_;
   const ChainPoints& points_;
+  const int64_t end_ = points_.LiveEnd();
   PackedTile* from_;
   PackedTile* to_;
   float* staged_;
@@ -362,7 +363,7 @@ struct EncodeKernel {
   INR_DEVICE void operator()() const {
     const int64_t point = ThreadInGrid();
     float squares = 0;
-    if (point < points.end) {
+    if (point < points.LiveEnd()) {
       float features[kMaxLevels * kMaxGridFeatures];
       Gather(grid, points.input + point * grid.dimensions, features);
       for (int i = 0; i < outputs; ++i) {

@@ -204,6 +204,9 @@ struct ChainPoints {
   int outputs = 1;
   int unreported = 0;
   float* input_gradient = nullptr;
+  const int32_t* live = nullptr;
+
+  INR_DEVICE int64_t LiveEnd() const { return live != nullptr && *live < end ? *live : end; }
 
   // The gradient of the output `value` at `index`. Adds to `squares` if there is a loss.
   INR_DEVICE float Seed(int64_t index, float value, float& squares) const {

@@ -91,8 +91,9 @@ class GpuKernels final : public Kernels {
   }
 
   template <bool kBackward>
-  void RunChain(const Chain& chain, const ChainPoints& points) const {
+  void RunChain(const Chain& chain, ChainPoints points) const {
     if (points.end == 0) return;
+    points.live = chain.live_points;
     if (chain.layers.empty()) return LaunchThreads(EncodeKernel{PlanGrid(chain), chain.outputs(), points}, points.end);
     IsSequential(chain) ? RunLayers<kBackward, false>(chain, points) : RunLayers<kBackward, true>(chain, points);
   }
@@ -129,13 +130,14 @@ class GpuKernels final : public Kernels {
       kernel.points.first = first;
       kernel.points.end = std::min(points.end, first + groups * kWarpLanes);
       Launch(host_, kernel, blocks, warps * kWarpLanes, warps * warp_bytes);
-      if (kBackward) SumWeightGradients(layers, CeilDiv(kernel.points.end - first, kTileSide));
+      if (kBackward) SumWeightGradients(layers, kernel.points);
     }
   }
 
   template <bool kWired>
-  void SumWeightGradients(const LayersPlan<kWired>& layers, int64_t halves) const {
-    WeightGradientKernel<kWired> kernel{.layers = layers, .blocks = 0, .halves = halves};
+  void SumWeightGradients(const LayersPlan<kWired>& layers, const ChainPoints& points) const {
+    const int64_t halves = CeilDiv(points.end - points.first, kTileSide);
+    WeightGradientKernel<kWired> kernel{.layers = layers, .blocks = 0, .points = points};
     for (int i = 0; i < layers.count; ++i) kernel.blocks += kernel.BlocksOf(layers.at[i]);
     if (kernel.blocks == 0) return;
     // Enough warps to fill the GPU, each with enough points to be worth its atomic additions.

@@ -55,7 +55,7 @@ struct WeightGradientKernel {
   LayersPlan<kWired> layers;
   int blocks;  // Of all layers.
   int slices;
-  int64_t halves;  // How many times 16 points were saved.
+  ChainPoints points;
 
   static constexpr int BlocksAcross(Columns columns) { return CeilDiv(columns.tiles(), kBlockTiles); }
   static constexpr bool Banded(const LayerPlan& plan) { return kWired && plan.banded(); }
@@ -66,7 +66,8 @@ struct WeightGradientKernel {
 
   INR_DEVICE void operator()() const {
     const int warp = static_cast<int>(ThreadInGrid() / kWarpLanes);
-    if (warp >= blocks * slices) return;
+    const int64_t halves = (points.LiveEnd() - points.first + kTileSide - 1) / kTileSide;
+    if (warp >= blocks * slices || warp / blocks >= halves) return;
     int index = 0;
     int block = warp % blocks;
     while (block >= BlocksOf(layers.at[index])) block -= BlocksOf(layers.at[index++]);

@@ -190,6 +190,46 @@ TEST_P(GpuKernelTest, WideNetworksAndSeveralPassesAgree) {
   problems.ExpectAgreement(problems.Make(0, 2, {{3, {}}}, &grid));
 }
 
+TEST_P(GpuKernelTest, RowsBeyondTheLivePointsAreLeftAlone) {
+  ChainProblems problems = Problems();
+  const Backend backend{Form::kFused, gpu_.get(), Device::Priority::kTraining};
+  const v1::GridOptions grid = Pyramid(v1::GridOptions::LINEAR, 2, 61);
+  constexpr kernels::Activation kRelu{Kind::kRelu}, kWave{Kind::kSine, 1};
+  constexpr int kRows = 700;
+  for (const Problem& made :
+       {problems.Make(kRows, 3, {}, &grid), problems.Make(kRows, 3, {{64, kRelu}, {16, {}}}, &grid),
+        problems.Make(kRows, 32, {{64, kRelu}, {64, kRelu}, {3, {}}}), problems.Make(kRows, 2, {{130, kWave}, {3, {}}}),
+        problems.Make(kRows, 2, WiredChains(20)[1], &grid)}) {
+    const Problem problem = made.CopyAs(at::kFloat, backend.memory());
+    const KernelChain kernel(problem.chain, problem.input.size(1));
+    // Gives the kernels `rows` rows, of which those from `live` on are NaN.
+    const auto run = [&](int rows, int live) {
+      const at::Tensor input = problem.input.detach().clone();
+      const at::Tensor seed = input.new_ones({kRows, problem.chain.outputs()});
+      for (const at::Tensor& tensor : {input, seed}) tensor.slice(0, live).fill_(NAN);
+      const at::Tensor output = seed.new_full(seed.sizes(), 7), input_gradient = input.new_full(input.sizes(), 7);
+      const at::Tensor loss = input.new_zeros({}), count = input.new_full({}, live, at::kInt);
+      std::vector<at::Tensor> results;
+      for (const at::Tensor& operand : kernel.operands()) results.push_back(input.new_zeros(operand.sizes()));
+      kernels::Chain chain = kernel.WithGradients(results);
+      if (rows != live) chain.live_points = count.data_ptr<int32_t>();
+      const float* points = input.data_ptr<float>();
+      backend.kernels().ChainForward(chain, points, rows, output.data_ptr<float>());
+      backend.kernels().ChainBackward(chain, points, rows, seed.data_ptr<float>(),
+                                      chain.grid ? nullptr : input_gradient.data_ptr<float>());
+      backend.kernels().ChainSquaredError(chain, points, rows, seed.data_ptr<float>(), 1, loss.data_ptr<float>());
+      results.insert(results.end(), {output, input_gradient, loss});
+      return results;
+    };
+    for (const auto& [rows, live] : {std::pair{kRows, 0}, {kRows, 37}, {kRows, 401}, {50, 60}}) {
+      const std::vector<at::Tensor> actual = run(rows, live),
+                                    expected = run(std::min(rows, live), std::min(rows, live));
+      for (size_t i = 0; i < actual.size(); ++i)
+        EXPECT_TRUE(Close(actual[i], expected[i].cpu(), 1e-4)) << live << " of " << rows << ", result " << i;
+    }
+  }
+}
+
 TEST_P(GpuKernelTest, ANetworkTooWideForSharedMemoryRunsInLibTorch) {
   ChainProblems problems = Problems();
   const Problem problem = problems.Make(9, 2, {{2048, {Kind::kSine, 1}}, {3, {}}});
