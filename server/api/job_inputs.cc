@@ -1,10 +1,12 @@
 #include "server/api/job_inputs.h"
 
+#include <algorithm>
 #include <string_view>
 
 #include "server/api/request_checks.h"
 #include "server/base/status.h"
 #include "server/evaluation/evaluate.h"
+#include "server/formats/scene.h"
 #include "server/training/plan.h"
 
 namespace inr {
@@ -17,11 +19,11 @@ class Planner {
 
   absl::Status Plan(const Caller& caller) {
     INR_ASSIGN_OR_RETURN(const v1::Domain domain, AddSignal(caller));
-    if (!request_.reference_signal_id().empty()) INR_RETURN_IF_ERROR(AddReference(domain));
     INR_ASSIGN_OR_RETURN(*submission_.job.mutable_options(),
                          request_.from_model().empty()
                              ? PlanFit(request_.options(), domain, ProcessorOf(context_.device))
                              : AddStartModel(domain));
+    if (!request_.reference_signal_id().empty()) INR_RETURN_IF_ERROR(AddReference(domain));
     return request_.extractor_signal_id().empty() ? absl::OkStatus() : AddExtractor();
   }
 
@@ -50,7 +52,13 @@ class Planner {
     INR_ASSIGN_OR_RETURN(const v1::Signal reference,
                          AddUpload(input::kReference, kField, request_.reference_signal_id()));
     INR_RETURN_IF_ERROR(CheckIsPicture(kField, reference));
-    return CheckReference(domain, reference.domain());
+    if (reference.domain().has_scene() != domain.has_scene()) {
+      const auto kind = [](const v1::Domain& one) { return one.has_scene() ? "a scene" : "a single picture"; };
+      return Invalid(kField, ": the file is ", kind(reference.domain()), ", but the signal is ", kind(domain));
+    }
+    if (!domain.has_scene()) return CheckReference(domain, reference.domain());
+    const int downscale = std::max(1, submission_.job.options().radiance().downscale());
+    return Annotate(CheckSceneBytes(reference.domain(), downscale), kField);
   }
 
   absl::StatusOr<v1::FitOptions> AddStartModel(const v1::Domain& domain) {
@@ -66,7 +74,8 @@ class Planner {
     INR_ASSIGN_OR_RETURN(const v1::Signal weights,
                          AddUpload(input::kExtractor, kField, request_.extractor_signal_id()));
     if (weights.has_domain()) {
-      return Invalid(kField, ": the file is a ", weights.format(), " picture, but must hold safetensors weights");
+      return Invalid(kField, ": the file is a ", weights.format(), weights.domain().has_scene() ? " scene" : " picture",
+                     ", but must hold safetensors weights");
     }
     if (!options.network().has_incode()) {
       return Invalid(kField, ": architecture ", options.architecture(), " has no extractor; only incode has one");

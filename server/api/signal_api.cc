@@ -11,7 +11,7 @@ namespace inr {
 absl::Status SignalApi::Upload(const Caller& caller, Receiver<v1::UploadSignalRequest> receive,
                                v1::UploadSignalResponse& response) {
   Store& store = context_.store;
-  INR_ASSIGN_OR_RETURN(const v1::UploadSignalRequest request, BeginUpload(receive));
+  INR_ASSIGN_OR_RETURN(const v1::UploadSignalRequest request, BeginUpload(receive, limits::kArchiveBytes));
   INR_ASSIGN_OR_RETURN(const absl::Duration ttl, CheckLabelsAndTtl(request));
   INR_ASSIGN_OR_RETURN(const std::unique_ptr<Draft> draft, ReceiveDraft(caller, request, receive, store.blobs));
   INR_ASSIGN_OR_RETURN(const std::unique_ptr<Blob> file, draft->Open());

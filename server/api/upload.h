@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -11,21 +12,24 @@
 
 #include "server/api/call.h"
 #include "server/base/byte_sink.h"
+#include "server/base/limits.h"
 #include "server/base/status.h"
 #include "server/storage/blobs.h"
 
 namespace inr {
 
-absl::Status CheckFileHeader(const v1::FileHeader& file);
+absl::Status CheckFileHeader(const v1::FileHeader& file, int64_t most_bytes);
+// Only an archive may pass limits::kUploadBytes. Gathers the file's first bytes in `head`, to tell from them.
+absl::Status CheckSizeForKind(const v1::FileHeader& file, std::string_view chunk, std::string& head);
 // OK if the header gives no digest.
 absl::Status CheckDigest(const v1::FileHeader& file, std::string_view sha256);
 
 // Reads the first message and checks its header.
 template <typename Request>
-absl::StatusOr<Request> BeginUpload(Receiver<Request> receive) {
+absl::StatusOr<Request> BeginUpload(Receiver<Request> receive, int64_t most_bytes = limits::kUploadBytes) {
   Request first;
   if (!receive(first) || !first.has_file()) return Invalid("file: the first message must set it");
-  INR_RETURN_IF_ERROR(CheckFileHeader(first.file()));
+  INR_RETURN_IF_ERROR(CheckFileHeader(first.file(), most_bytes));
   return first;
 }
 
@@ -35,9 +39,11 @@ template <typename Request>
 absl::Status ReceiveChunks(const Caller& caller, const Request& first, Receiver<Request> receive, ByteSink sink) {
   const int64_t announced = first.file().size_bytes();
   int64_t received = 0;
+  std::string head;
   const auto accept = [&](std::string_view chunk) {
     received += std::ssize(chunk);
     if (received > announced) return Invalid("file.size_bytes: more than the announced ", announced, " bytes arrived");
+    INR_RETURN_IF_ERROR(CheckSizeForKind(first.file(), chunk, head));
     return sink(chunk);
   };
   INR_RETURN_IF_ERROR(accept(first.chunk()));

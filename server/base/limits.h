@@ -1,4 +1,4 @@
-// The sizes past which a request is refused. docs/api.md lists them for users.
+// The sizes past which a request is refused. docs/api.md and docs/formats.md list them for users.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,12 @@ namespace inr::limits {
 inline constexpr int64_t kUploadBytes = int64_t{1} << 30;
 inline constexpr int64_t kPicturePixels = int64_t{1} << 27;
 inline constexpr int64_t kPictureSide = int64_t{1} << 16;
+// An archive of posed photographs, as it is uploaded and once it is inflated.
+inline constexpr int64_t kArchiveBytes = int64_t{16} << 30;
+inline constexpr int kArchiveEntries = 1 << 16;
 inline constexpr int kSceneViews = 4096;
+// Of all a scene's pictures at their full size, which bounds the time that an upload takes to check.
+inline constexpr int64_t kScenePixels = int64_t{1} << 35;
 // Of all a scene's pictures, as a fit holds them.
 inline constexpr int64_t kSceneBytes = int64_t{4} << 30;
 inline constexpr int kChannels = 4;

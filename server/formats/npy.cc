@@ -144,6 +144,15 @@ absl::StatusOr<NpyFile> ParseNpy(std::string_view file) {
 
 Array ReadNpyArray(const NpyFile& file) { return FindDtype(file.dtype)->read(file); }
 
+std::vector<double> ReadNpyDoubles(const NpyFile& file) {
+  if (file.dtype != "f8")
+    return ReadNpyArray(file).Visit([](auto values) { return std::vector<double>(values.begin(), values.end()); });
+  std::vector<double> values(SaturatingProduct(file.shape));
+  for (int64_t i = 0; i < std::ssize(values); ++i)
+    values[i] = LoadElement<double>(file, file.fortran_order ? FortranIndex(file.shape, i) : i);
+  return values;
+}
+
 std::string NpyFloatHeader(std::span<const int64_t> shape) {
   constexpr int64_t kPreambleBytes = kNpyMagic.size() + 4;
   constexpr int64_t kAlignment = 64;

@@ -30,6 +30,9 @@ absl::StatusOr<NpyFile> ParseNpy(std::string_view file);
 // The elements of a file from ParseNpy, in row-major order. uint8 and uint16 stay so; all else becomes float32.
 Array ReadNpyArray(const NpyFile& file);
 
+// The same elements without rounding those of float64.
+std::vector<double> ReadNpyDoubles(const NpyFile& file);
+
 // What precedes the little-endian, row-major values in a float32 file.
 std::string NpyFloatHeader(std::span<const int64_t> shape);
 

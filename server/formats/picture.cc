@@ -102,16 +102,29 @@ absl::StatusOr<Encoder> EncoderFor(const PictureLayout& layout) {
   return *encoder;
 }
 
+const Decoder* DecoderFor(std::string_view file) {
+  const Decoder* found = std::ranges::find_if(kDecoders, [&](const Decoder& decoder) {
+    return file.substr(std::min(decoder.magic_offset, file.size())).starts_with(decoder.magic);
+  });
+  return found == std::end(kDecoders) ? nullptr : found;
+}
+
 }  // namespace
+
+std::string_view PictureFormat(std::string_view file) {
+  const Decoder* decoder = DecoderFor(file);
+  return decoder == nullptr ? "" : decoder->format;
+}
 
 absl::StatusOr<DecodedPicture> DecodePicture(std::string_view file) {
   if (file.empty()) return Invalid("the file is empty");
-  for (const Decoder& decoder : kDecoders) {
-    if (!file.substr(std::min(decoder.magic_offset, file.size())).starts_with(decoder.magic)) continue;
-    INR_ASSIGN_OR_RETURN(Signal signal, CatchExceptions([&] { return decoder.decode(file); }));
-    return DecodedPicture{std::string(decoder.format), std::move(signal)};
+  const Decoder* decoder = DecoderFor(file);
+  if (decoder == nullptr) {
+    return Invalid("the file's format is not supported; send PNG, JPEG, WebP, TIFF, EXR or .npy, or a zip or tar of ",
+                   "posed photographs");
   }
-  return Invalid("the file's format is not supported; send PNG, JPEG, WebP, TIFF, EXR or .npy");
+  INR_ASSIGN_OR_RETURN(Signal signal, CatchExceptions([&] { return decoder->decode(file); }));
+  return DecodedPicture{std::string(decoder->format), std::move(signal)};
 }
 
 absl::Status CheckEncodable(const PictureLayout& layout) { return EncoderFor(layout).status(); }

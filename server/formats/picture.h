@@ -21,6 +21,9 @@ struct DecodedPicture {
   Signal signal;
 };
 
+// As in v1::Signal, by the first bytes. Empty if the file is not a picture.
+std::string_view PictureFormat(std::string_view file);
+
 // Finds the format from the content, checks the limits from the header, and decodes everything. INVALID_ARGUMENT
 // names the cause.
 absl::StatusOr<DecodedPicture> DecodePicture(std::string_view file);

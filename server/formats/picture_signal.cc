@@ -44,16 +44,19 @@ absl::Status CheckPictureSize(int64_t width, int64_t height, int64_t channels) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::string_view> KeptProfile(std::string_view profile, int64_t channels) {
+  if (!ProfileMatches(profile, channels)) return std::string_view();
+  if (std::ssize(profile) > kMaxProfileBytes) {
+    return Invalid("the colour profile has ", profile.size(), " bytes; the limit is ", kMaxProfileBytes);
+  }
+  return profile;
+}
+
 absl::StatusOr<Signal> MakePictureSignal(Array values, bool has_alpha, std::string_view icc_profile) {
   INR_RETURN_IF_ERROR(CheckFinite(values));
-  const int64_t channels = values.shape()[2];
+  INR_ASSIGN_OR_RETURN(const std::string_view profile, KeptProfile(icc_profile, values.shape()[2]));
   Signal signal = PictureSignal(std::move(values), has_alpha);
-  if (ProfileMatches(icc_profile, channels)) {
-    if (std::ssize(icc_profile) > kMaxProfileBytes) {
-      return Invalid("the colour profile has ", icc_profile.size(), " bytes; the limit is ", kMaxProfileBytes);
-    }
-    signal.domain.set_icc_profile(icc_profile);
-  }
+  signal.domain.set_icc_profile(profile);
   return signal;
 }
 

@@ -1,5 +1,7 @@
 #include "server/formats/spool_file.h"
 
+#include <sys/mman.h>
+
 #include <cerrno>
 #include <string>
 
@@ -21,6 +23,14 @@ absl::Status SpoolFile::CopyTo(ByteSink sink) const {
     INR_RETURN_IF_ERROR(sink({chunk.data(), count}));
   }
   return std::ferror(stream()) == 0 ? absl::OkStatus() : absl::InternalError("cannot use a temporary file");
+}
+
+absl::StatusOr<std::shared_ptr<const char>> SpoolFile::Map(size_t size_bytes) const {
+  if (std::fflush(stream()) != 0) return absl::ErrnoToStatus(errno, "cannot write a temporary file");
+  void* address = mmap(nullptr, size_bytes, PROT_READ, MAP_PRIVATE, fileno(stream()), 0);
+  if (address == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map a temporary file");
+  return std::shared_ptr<const char>(static_cast<const char*>(address),
+                                     [=](const char* /*bytes*/) { munmap(address, size_bytes); });
 }
 
 }  // namespace inr

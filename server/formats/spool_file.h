@@ -10,7 +10,8 @@
 
 namespace inr {
 
-// A nameless temporary file for the formats whose writers seek back. It is gone once closed, or if the process dies.
+// A nameless temporary file, for writers that seek back and for what is too large to hold. It is gone once closed and
+// unmapped, or if the process dies.
 class SpoolFile {
  public:
   static absl::StatusOr<SpoolFile> Create();
@@ -19,6 +20,9 @@ class SpoolFile {
 
   // Sends all that was written, through the stream or through its descriptor.
   absl::Status CopyTo(ByteSink sink) const;
+
+  // The first `size_bytes` of what was written, which must be more than none.
+  absl::StatusOr<std::shared_ptr<const char>> Map(size_t size_bytes) const;
 
  private:
   struct Closer {

@@ -1,5 +1,6 @@
 #include "server/formats/vips_decoder.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 #include <vips/vips8>
@@ -47,47 +48,6 @@ std::string_view Profile(const VImage& image) {
   return {static_cast<const char*>(profile), size_bytes};
 }
 
-// Throws vips::VError.
-absl::StatusOr<Signal> Read(std::string_view file, Loader load) {
-  // Loading reads only the header; the samples are decoded when the image is written.
-  VImage image = load(vips::VSource::new_from_memory(file.data(), file.size()),
-                      VImage::option()->set("access", VIPS_ACCESS_SEQUENTIAL)->set("fail_on", VIPS_FAIL_ON_ERROR));
-  if (const int pages = vips_image_get_n_pages(image.get_image()); pages > 1) {
-    return Invalid("the file has ", pages, " pages or frames; send a single picture");
-  }
-  if (vips_band_format_iscomplex(image.format())) return Invalid("complex samples are not supported");
-  const bool converted = NeedsRgbConversion(image);
-  if (converted) image = ConvertToRgb(image);
-  INR_RETURN_IF_ERROR(CheckPictureSize(image.width(), image.height(), image.bands()));
-  // Turning a picture reads it out of order.
-  if (vips_image_get_orientation(image.get_image()) > 1) image = image.copy_memory().autorot();
-
-  Array picture(KeptType(image.format()), {image.height(), image.width(), image.bands()});
-  const VipsBandFormat format = ToBandFormat(picture.type());
-  image.cast(format).write(VImage::new_from_memory(picture.bytes().data(), picture.bytes().size(), image.width(),
-                                                   image.height(), image.bands(), format));
-  return MakePictureSignal(std::move(picture), EndsInAlpha(image.bands()), converted ? "" : Profile(image));
-}
-
-// libvips has one error log for all threads. So a file that fails is read again, alone, to learn its own cause.
-absl::StatusOr<Signal> Decode(std::string_view file, std::string_view format_name, Loader load) {
-  static absl::Mutex error_log_mutex(absl::kConstInit);
-  StartVips();
-  try {
-    const absl::ReaderMutexLock lock(error_log_mutex);
-    return Read(file, load);
-  } catch (const vips::VError&) {
-    const absl::WriterMutexLock lock(error_log_mutex);
-    vips_error_clear();
-    try {
-      return Read(file, load);
-    } catch (const vips::VError&) {
-      return Invalid("the ", format_name, " file is broken or truncated: ",
-                     absl::StrReplaceAll(TakeVipsError(), {{"field 262", "field 262 (photometric interpretation)"}}));
-    }
-  }
-}
-
 // libvips would read the first frame and say nothing. An animation has an acTL chunk before its first IDAT.
 bool IsAnimatedPng(std::string_view file) {
   constexpr size_t kSignatureBytes = 8;
@@ -102,17 +62,82 @@ bool IsAnimatedPng(std::string_view file) {
   return false;
 }
 
-}  // namespace
+struct Codec {
+  std::string_view format;
+  std::string_view name;
+  Loader load;
+};
 
-absl::StatusOr<Signal> DecodePng(std::string_view file) {
-  if (IsAnimatedPng(file)) return Invalid("the PNG file is animated; send a single picture");
-  return Decode(file, "PNG", VImage::pngload_source);
+constexpr Codec kCodecs[] = {{"png", "PNG", VImage::pngload_source},
+                             {"jpeg", "JPEG", VImage::jpegload_source},
+                             {"webp", "WebP", VImage::webpload_source},
+                             {"tiff", "TIFF", VImage::tiffload_source}};
+
+// Throws vips::VError.
+absl::Status Open(std::string_view file, const Codec& codec, int shrink, VipsReader read) {
+  vips::VOption* options = VImage::option()->set("access", VIPS_ACCESS_SEQUENTIAL)->set("fail_on", VIPS_FAIL_ON_ERROR);
+  if (codec.format == "jpeg") options->set("shrink", shrink);
+  // Loading reads only the header; the samples are decoded when they are asked for.
+  VImage image = codec.load(vips::VSource::new_from_memory(file.data(), file.size()), options);
+  if (const int pages = vips_image_get_n_pages(image.get_image()); pages > 1) {
+    return Invalid("the file has ", pages, " pages or frames; send a single picture");
+  }
+  if (vips_band_format_iscomplex(image.format())) return Invalid("complex samples are not supported");
+  const bool converted = NeedsRgbConversion(image);
+  if (converted) image = ConvertToRgb(image);
+  INR_RETURN_IF_ERROR(CheckPictureSize(image.width(), image.height(), image.bands()));
+  return read(image, converted ? "" : Profile(image));
 }
 
-absl::StatusOr<Signal> DecodeJpeg(std::string_view file) { return Decode(file, "JPEG", VImage::jpegload_source); }
+absl::StatusOr<Signal> Decode(std::string_view file, std::string_view format) {
+  Signal signal;
+  INR_RETURN_IF_ERROR(ReadWithVips(file, format, 1, [&](const VImage& stored, std::string_view profile) {
+    const VImage image = Upright(stored);
+    Array picture(KeptType(image.format()), {image.height(), image.width(), image.bands()});
+    const VipsBandFormat kept = ToBandFormat(picture.type());
+    image.cast(kept).write(VImage::new_from_memory(picture.bytes().data(), picture.bytes().size(), image.width(),
+                                                   image.height(), image.bands(), kept));
+    INR_ASSIGN_OR_RETURN(signal, MakePictureSignal(std::move(picture), EndsInAlpha(image.bands()), profile));
+    return absl::OkStatus();
+  }));
+  return signal;
+}
 
-absl::StatusOr<Signal> DecodeWebp(std::string_view file) { return Decode(file, "WebP", VImage::webpload_source); }
+}  // namespace
 
-absl::StatusOr<Signal> DecodeTiff(std::string_view file) { return Decode(file, "TIFF", VImage::tiffload_source); }
+// libvips has one error log for all threads. So a file that fails is read again, alone, to learn its own cause.
+absl::Status ReadWithVips(std::string_view file, std::string_view format, int shrink, VipsReader read) {
+  static absl::Mutex error_log_mutex(absl::kConstInit);
+  const Codec* codec = std::ranges::find(kCodecs, format, &Codec::format);
+  if (codec == std::end(kCodecs)) return Invalid("the file is not a PNG, JPEG, WebP or TIFF picture");
+  if (format == "png" && IsAnimatedPng(file)) return Invalid("the PNG file is animated; send a single picture");
+  StartVips();
+  try {
+    const absl::ReaderMutexLock lock(error_log_mutex);
+    return Open(file, *codec, shrink, read);
+  } catch (const vips::VError&) {
+    const absl::WriterMutexLock lock(error_log_mutex);
+    vips_error_clear();
+    try {
+      return Open(file, *codec, shrink, read);
+    } catch (const vips::VError&) {
+      return Invalid("the ", codec->name, " file is broken or truncated: ",
+                     absl::StrReplaceAll(TakeVipsError(), {{"field 262", "field 262 (photometric interpretation)"}}));
+    }
+  }
+}
+
+VImage Upright(const VImage& image) {
+  // Turning a picture reads it out of order.
+  return vips_image_get_orientation(image.get_image()) > 1 ? image.copy_memory().autorot() : image;
+}
+
+absl::StatusOr<Signal> DecodePng(std::string_view file) { return Decode(file, "png"); }
+
+absl::StatusOr<Signal> DecodeJpeg(std::string_view file) { return Decode(file, "jpeg"); }
+
+absl::StatusOr<Signal> DecodeWebp(std::string_view file) { return Decode(file, "webp"); }
+
+absl::StatusOr<Signal> DecodeTiff(std::string_view file) { return Decode(file, "tiff"); }
 
 }  // namespace inr

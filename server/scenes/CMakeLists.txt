@@ -1,1 +1,3 @@
-inr_library(scenes SOURCES camera.cc space.cc PUBLIC inr_base)
+inr_library(scenes
+  SOURCES camera.cc hull.cc layout.cc possible_cells.cc rig.cc sight.cc space.cc training_views.cc
+  PUBLIC inr_base)

@@ -1,5 +1,6 @@
 #include "server/worker/attempt.h"
 
+#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <memory>
@@ -10,6 +11,7 @@
 
 #include "server/base/status.h"
 #include "server/formats/picture.h"
+#include "server/formats/scene.h"
 #include "server/worker/background_task.h"
 #include "server/worker/checkpoint_schedule.h"
 #include "server/worker/training_loop.h"
@@ -33,7 +35,12 @@ class Attempt {
 
   // OK if the job has succeeded or was given back.
   absl::Status Run(const std::stop_token& stop) {
-    INR_RETURN_IF_ERROR(CreateFit());
+    const absl::Status created = CreateFit(stop);
+    if (absl::IsCancelled(created) && stop.stop_requested()) {
+      queue_.GiveBack(lease_, lease_.job.progress()).IgnoreError();  // Failing that, its lease frees the job.
+      return absl::OkStatus();
+    }
+    INR_RETURN_IF_ERROR(created);
     reporter_.Update(fit_->progress());
     ABSL_LOG(INFO) << lease_.job.id() << ": attempt " << lease_.job.attempts() << " starts at step "
                    << fit_->progress().step();
@@ -69,18 +76,27 @@ class Attempt {
     return file;
   }
 
-  absl::StatusOr<std::optional<Signal>> DecodeInput(std::string_view name) {
+  absl::StatusOr<std::optional<Signal>> DecodeInput(std::string_view name, const std::stop_token& stop) {
     INR_ASSIGN_OR_RETURN(const std::unique_ptr<Blob> file, ReadInput(name));
     if (file == nullptr) return std::nullopt;
+    if (IsSceneArchive(file->bytes())) {
+      const SceneReading how = {
+          .downscale = std::max(1, lease_.job.options().radiance().downscale()),
+          .check_active = [&] { return stop.stop_requested() ? absl::CancelledError() : reporter_.status(); }};
+      absl::StatusOr<DecodedScene> scene =
+          DecodeScene(file->bytes(), how, {&context_.device.pool(), Device::Priority::kTraining});
+      INR_RETURN_IF_ERROR(Annotate(scene.status(), name));
+      return std::move(scene->signal);
+    }
     absl::StatusOr<DecodedPicture> picture = DecodePicture(file->bytes());
     INR_RETURN_IF_ERROR(Annotate(picture.status(), name));
     return std::move(picture->signal);
   }
 
-  absl::Status CreateFit() {
-    INR_ASSIGN_OR_RETURN(const std::optional<Signal> signal, DecodeInput(input::kSignal));
+  absl::Status CreateFit(const std::stop_token& stop) {
+    INR_ASSIGN_OR_RETURN(const std::optional<Signal> signal, DecodeInput(input::kSignal, stop));
     if (!signal) return absl::InternalError("the job has no signal");
-    INR_ASSIGN_OR_RETURN(const std::optional<Signal> reference, DecodeInput(input::kReference));
+    INR_ASSIGN_OR_RETURN(const std::optional<Signal> reference, DecodeInput(input::kReference, stop));
     INR_ASSIGN_OR_RETURN(const std::unique_ptr<Blob> start_model, ReadInput(input::kStartModel));
     INR_ASSIGN_OR_RETURN(const std::unique_ptr<Blob> extractor, ReadInput(input::kExtractor));
     const FitInputs inputs{*signal, reference, BytesOf(start_model), BytesOf(extractor)};
