@@ -18,8 +18,8 @@ set(engine_folders server/base server/kernels server/scenes server/tensors serve
                    server/training server/devices)
 set(folders ${engine_folders})
 if(NOT INR_ENGINE_ONLY)
-  list(APPEND folders server/formats server/storage server/queue server/metrics server/worker server/http server/api
-                      server/rpc server/inrd client/cpp client/cli)
+  list(APPEND folders server/formats server/meshing server/storage server/queue server/metrics server/worker
+                      server/http server/api server/rpc server/inrd client/cpp client/cli)
 endif()
 
 add_subdirectory(proto)
