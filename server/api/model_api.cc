@@ -1,6 +1,8 @@
 #include "server/api/model_api.h"
 
+#include <algorithm>
 #include <string>
+#include <utility>
 
 #include "server/api/chunk_sender.h"
 #include "server/api/figures.h"
@@ -12,6 +14,20 @@
 #include "server/storage/random_id.h"
 
 namespace inr {
+namespace {
+
+constexpr std::string_view kField = "reference_signal_id";
+
+// A scene's photographs are reduced as those were that the model was fitted to.
+absl::StatusOr<Signal> DecodeReference(Intake& intake, const Caller& caller, const v1::Model& model,
+                                       std::string_view file) {
+  if (model.domain().has_scene())
+    return intake.DecodeScene(caller, kField, file, std::max(1, model.options().radiance().downscale()));
+  INR_ASSIGN_OR_RETURN(DecodedPicture picture, intake.Decode(caller, kField, file));
+  return std::move(picture.signal);
+}
+
+}  // namespace
 
 absl::Status ModelApi::Get(const v1::GetModelRequest& request, v1::GetModelResponse& response) {
   INR_ASSIGN_OR_RETURN(*response.mutable_model(), context_.store.models.Get(request.name()));
@@ -72,11 +88,12 @@ absl::Status ModelApi::Import(const Caller& caller, Receiver<v1::ImportModelRequ
 
 absl::Status ModelApi::Evaluate(const Caller& caller, const v1::EvaluateModelRequest& request,
                                 v1::EvaluateModelResponse& response) {
-  constexpr std::string_view kField = "reference_signal_id";
   const EvaluationOptions options{
       .score_gradients = request.score_gradients(), .level = LevelOf(request), .with_figures = request.with_figures()};
   INR_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, source_.Stored(request.name()));
   INR_RETURN_IF_ERROR(CheckLevel(model->description(), options.level));
+  if (model->scene() != nullptr && (options.with_figures || options.score_gradients))
+    return Invalid(options.with_figures ? "with_figures" : "score_gradients", ": that is for pictures, not scenes");
   const absl::StatusOr<v1::Signal> record = context_.store.signals.Get(request.reference_signal_id());
   INR_RETURN_IF_ERROR(Annotate(record.status(), kField));
   INR_RETURN_IF_ERROR(CheckIsPicture(kField, *record));
@@ -84,8 +101,9 @@ absl::Status ModelApi::Evaluate(const Caller& caller, const v1::EvaluateModelReq
 
   INR_ASSIGN_OR_RETURN(const Slots::Slot slot, evaluations_.Await(caller));
   INR_ASSIGN_OR_RETURN(const auto stored, context_.store.signals.Open(record->id()));
-  INR_ASSIGN_OR_RETURN(const DecodedPicture reference, context_.intake.Decode(caller, kField, stored.file->bytes()));
-  INR_ASSIGN_OR_RETURN(const Evaluation evaluation, inr::Evaluate(*model, reference.signal, options, context_.device,
+  INR_ASSIGN_OR_RETURN(const Signal reference,
+                       DecodeReference(context_.intake, caller, model->description(), stored.file->bytes()));
+  INR_ASSIGN_OR_RETURN(const Evaluation evaluation, inr::Evaluate(*model, reference, options, context_.device,
                                                                   [&] { return caller.CheckActive(); }));
   *response.mutable_score() = evaluation.score;
   if (evaluation.figures) {

@@ -19,12 +19,20 @@ class QueryApi {
   // This many calls of FitAndRender may be open, of which kMaxDirectFits train while the others wait their turn.
   static constexpr int kMaxFitAndRenderCalls = 16;
   static constexpr int kMaxDirectFits = 2;
+  // Each holds some frames in memory.
+  static constexpr int kMaxViewCalls = 32;
+  // Each holds two planes of its lattice in memory, and its mesh on disk.
+  static constexpr int kMaxMeshCalls = 4;
 
   explicit QueryApi(const ApiContext& context) : context_(context), source_(context) {}
 
   absl::Status Query(const Caller& caller, const v1::QueryRequest& request, v1::QueryResponse& response);
   absl::Status StreamQuery(const Caller& caller, Receiver<v1::QueryRequest> receive, Sender<v1::QueryResponse> send);
   absl::Status Render(const Caller& caller, const v1::RenderRequest& request, Sender<v1::RenderResponse> send);
+  absl::Status RenderViews(const Caller& caller, const v1::RenderViewsRequest& request,
+                           Sender<v1::RenderViewsResponse> send);
+  absl::Status ExtractMesh(const Caller& caller, const v1::ExtractMeshRequest& request,
+                           Sender<v1::ExtractMeshResponse> send);
   absl::Status FitAndRender(const Caller& caller, Receiver<v1::FitAndRenderRequest> receive,
                             Sender<v1::FitAndRenderResponse> send);
 
@@ -39,6 +47,8 @@ class QueryApi {
   ModelSource source_;
   Slots fit_and_render_calls_{kMaxFitAndRenderCalls, "FitAndRender calls"};
   Slots direct_fits_{kMaxDirectFits, "fits"};
+  Slots view_calls_{kMaxViewCalls, "RenderViews calls"};
+  Slots mesh_calls_{kMaxMeshCalls, "ExtractMesh calls"};
 };
 
 }  // namespace inr

@@ -144,6 +144,16 @@ class QueryService final : public v1::QueryService::Service {
                 ServerWriter<v1::RenderResponse>* stream) override {
     return render_.Serve(context, [&](Call& call) { return api_.Render(call, *request, call.SenderOn(*stream)); });
   }
+  Status RenderViews(ServerContext* context, const v1::RenderViewsRequest* request,
+                     ServerWriter<v1::RenderViewsResponse>* stream) override {
+    return render_views_.Serve(context,
+                               [&](Call& call) { return api_.RenderViews(call, *request, call.SenderOn(*stream)); });
+  }
+  Status ExtractMesh(ServerContext* context, const v1::ExtractMeshRequest* request,
+                     ServerWriter<v1::ExtractMeshResponse>* stream) override {
+    return extract_mesh_.Serve(context,
+                               [&](Call& call) { return api_.ExtractMesh(call, *request, call.SenderOn(*stream)); });
+  }
   Status FitAndRender(ServerContext* context,
                       ServerReaderWriter<v1::FitAndRenderResponse, v1::FitAndRenderRequest>* stream) override {
     return fit_and_render_.Serve(
@@ -156,6 +166,8 @@ class QueryService final : public v1::QueryService::Service {
   Method query_{calls_, "Query"};
   Method stream_query_{calls_, "StreamQuery", kStream};
   Method render_{calls_, "Render", kStream};
+  Method render_views_{calls_, "RenderViews", kStream};
+  Method extract_mesh_{calls_, "ExtractMesh", kStream};
   Method fit_and_render_{calls_, "FitAndRender", kStream};
 };
 
