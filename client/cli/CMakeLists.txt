@@ -1,5 +1,6 @@
 inr_library(cli
-  SOURCES command_line.cc commands.cc files.cc interrupts.cc progress_display.cc requests.cc text.cc
+  SOURCES command_line.cc commands.cc files.cc interrupts.cc progress_display.cc requests.cc scene_commands.cc
+          text.cc view_folder.cc
           compare/chart.cc compare/compare.cc compare/curves.cc compare/design.cc compare/html.cc compare/inputs.cc
           compare/page.cc compare/results.cc compare/runner.cc compare/sheet.cc compare/tables.cc
   PUBLIC inr_client

@@ -12,8 +12,8 @@ struct Arguments {
   std::string server;
   bool json = false;
 
-  std::string input;   // A file's path.
-  std::string output;  // A file's path.
+  std::string input;   // A path.
+  std::string output;  // A path.
   std::string job;
   std::string model;
   std::string signal;
@@ -36,12 +36,13 @@ struct Arguments {
   std::optional<int64_t> batch_size;
   std::optional<uint64_t> seed;
   std::optional<double> hold_out;
+  std::optional<std::string> bounds;
   std::optional<std::string> from_model;
   std::optional<std::string> extractor;  // A file's path.
   bool detach = false;
 
   // How to score.
-  std::optional<std::string> reference;  // A file's path.
+  std::optional<std::string> reference;  // A path.
   bool gradient_psnr = false;
 
   // What to compare. `architecture` is then a list, and `output` a folder.
@@ -56,6 +57,21 @@ struct Arguments {
   std::optional<std::string> region;
   std::optional<int> level;
   std::optional<std::string> derivative;
+  std::optional<std::string> rays;  // A file's path.
+
+  // What to render of a scene. `output` is then a folder.
+  std::optional<std::string> cameras;  // A path.
+  std::optional<std::string> split;
+  std::optional<int> orbit;
+  std::optional<int> frames;
+  std::optional<std::string> background;
+  bool depth = false;
+  bool opacity = false;
+  bool normals = false;
+
+  // How to make a mesh.
+  std::optional<int> resolution;
+  std::optional<double> threshold;
 
   // Which jobs to list.
   std::optional<std::string> state;

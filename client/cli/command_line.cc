@@ -67,8 +67,13 @@ class Grammar {
     command.add_option(name, pairs, description)->type_name("NAME=VALUE")->allow_extra_args(false);
   }
 
-  void AddPicture(CLI::App& command) {
-    Require(command, "INPUT", arguments_.input, "A PNG, JPEG, WebP, TIFF, EXR or .npy file");
+  void AddInput(CLI::App& command) {
+    Require(command, "INPUT", arguments_.input,
+            "A PNG, JPEG, WebP, TIFF, EXR or .npy file, or a folder, zip or tar of posed photographs");
+  }
+
+  void AddBounds(CLI::App& command, const char* description) {
+    command.add_option("--bounds", arguments_.bounds, description)->type_name("X0:X1,Y0:Y1,Z0:Z1");
   }
 
   void AddLabels(CLI::App& command) {
@@ -98,7 +103,7 @@ class Grammar {
     command.add_option("--time", arguments_.time, "Stop after training this long, such as 10s")->type_name("DURATION");
     command.add_option("--target-psnr", arguments_.target_psnr, "Stop at this training PSNR")->type_name("DB");
     command.add_option("--max-parameters", arguments_.max_parameters, "Store at most this many numbers");
-    command.add_option("--batch", arguments_.batch_size, "Samples per step");
+    command.add_option("--batch", arguments_.batch_size, "Samples per step, or rays for a scene");
     command.add_option("--seed", arguments_.seed, "Seeds the weights and the sampling");
     return *architecture;
   }
@@ -114,22 +119,38 @@ class Grammar {
     command
         .add_option("--hold-out", arguments_.hold_out, "Keep this share of the samples from the fit, and score on them")
         ->type_name("SHARE");
+    AddBounds(command, "The box that a scene lies in; by default it is worked out");
     AddGradientPsnr(command);
     return *command
-                .add_option("--reference", arguments_.reference, "Score against this picture, which the fit never sees")
-                ->type_name("FILE");
+                .add_option("--reference", arguments_.reference,
+                            "Score against this picture or scene, unseen by the fit")
+                ->type_name("PATH");
   }
 
   void AddLevel(CLI::App& command) {
     command.add_option("--level", arguments_.level, "A band-limited model's level of detail; 0 is the coarsest");
   }
 
-  void AddView(CLI::App& command) {
-    Require(command, "-o,--output", arguments_.output, "A .png, .jpg, .webp, .tif, .exr, .npy or .raw file");
+  void AddView(CLI::App& command, const char* output) {
+    Require(command, "-o,--output", arguments_.output, output);
     command.add_option("--scale", arguments_.scale, "Output pixels per input pixel");
     command.add_option("--size", arguments_.size, "The output's size, in place of --scale")->type_name("WxH");
     command.add_option("--region", arguments_.region, "The part to render, in input pixels, x first")
         ->type_name("START:END,START:END");
+  }
+
+  void AddCameras(CLI::App& command) {
+    command.option_defaults()->group("For a scene");
+    command.add_option("--orbit", arguments_.orbit, "This many frames of a loop among the training cameras");
+    command.add_option("--cameras", arguments_.cameras, "A camera file, or a scene's folder or archive")
+        ->type_name("PATH");
+    command.add_option("--split", arguments_.split, "The model's own cameras")->type_name("train|test");
+    command.add_option("--frames", arguments_.frames, "This many frames along a path through those cameras");
+    command.add_option("--background", arguments_.background, "From 0 to 1; by default the scene's")
+        ->type_name("R,G,B");
+    command.add_flag("--depth", arguments_.depth, "Also write NAME.depth.npy");
+    command.add_flag("--opacity", arguments_.opacity, "Also write NAME.opacity.npy");
+    command.add_flag("--normals", arguments_.normals, "Also write NAME.normals.npy");
   }
 
   void AddSource(CLI::App& command) {
@@ -138,8 +159,8 @@ class Grammar {
   }
 
   void AddFitting() {
-    CLI::App& fit = AddCommand(app_, "fit", "Fit a model to a picture, and print its name", Fit);
-    AddPicture(fit);
+    CLI::App& fit = AddCommand(app_, "fit", "Fit a model to a picture or a scene, and print its name", Fit);
+    AddInput(fit);
     AddNewModel(fit);
     AddFitOptions(fit);
     AddJobOptions(fit);
@@ -147,20 +168,30 @@ class Grammar {
     fit.add_flag("--detach", arguments_.detach, "Print the job's id and do not wait");
 
     CLI::App& upscale = AddCommand(app_, "upscale", "Fit a picture and render it, storing nothing", Upscale);
-    AddPicture(upscale);
-    AddView(upscale);
+    Require(upscale, "INPUT", arguments_.input, "A PNG, JPEG, WebP, TIFF, EXR or .npy file");
+    AddView(upscale, "A .png, .jpg, .webp, .tif, .exr, .npy or .raw file");
     AddFitOptions(upscale);
   }
 
   void AddAnswering() {
-    CLI::App& render = AddCommand(app_, "render", "Render a model at any size", Render);
+    CLI::App& render = AddCommand(app_, "render", "Render a picture at any size, or a scene from any cameras", Render);
     AddSource(render);
-    AddView(render);
+    AddView(render, "A .png, .jpg, .webp, .tif, .exr, .npy or .raw file, or a folder for a scene's views");
     AddLevel(render);
+    AddCameras(render);
 
-    CLI::App& query = AddCommand(app_, "query", "Evaluate a model at points", Query);
+    CLI::App& mesh = AddCommand(app_, "mesh", "Extract a coloured mesh of a scene's surface", Mesh);
+    AddSource(mesh);
+    Require(mesh, "-o,--output", arguments_.output, "A .ply, .obj or .glb file");
+    mesh.add_option("--resolution", arguments_.resolution, "Cells along the longest side");
+    mesh.add_option("--threshold", arguments_.threshold, "The density at the surface, per unit of length");
+    AddBounds(mesh, "The box to extract from; by default the scene's bounds");
+
+    CLI::App& query = AddCommand(app_, "query", "Evaluate a model at points, or along rays", Query);
     AddSource(query);
-    Require(query, "--points", arguments_.input, "A .npy file of N x d coordinates from 0 to 1, x first");
+    query.add_option("--points", arguments_.input, "A .npy file of N x d coordinates, x first")->type_name("FILE");
+    query.add_option("--rays", arguments_.rays, "For a scene: a .npy file of N x 6 origins and directions")
+        ->type_name("FILE");
     Require(query, "-o,--output", arguments_.output, "The .npy file for the N x channels values");
     query
         .add_option("--derivative", arguments_.derivative,
@@ -168,9 +199,9 @@ class Grammar {
         ->type_name("gradient|laplacian");
     AddLevel(query);
 
-    CLI::App& evaluate = AddCommand(app_, "evaluate", "Score a model against a picture", Evaluate);
+    CLI::App& evaluate = AddCommand(app_, "evaluate", "Score a model against a picture or a scene", Evaluate);
     Require(evaluate, "MODEL", arguments_.model, "A model's name");
-    evaluate.add_option("--reference", arguments_.reference, "The truth, at any size")->required()->type_name("FILE");
+    evaluate.add_option("--reference", arguments_.reference, "The truth, at any size")->required()->type_name("PATH");
     AddLevel(evaluate);
     AddGradientPsnr(evaluate);
   }
@@ -178,7 +209,7 @@ class Grammar {
   void AddComparing() {
     CLI::App& compare =
         AddCommand(app_, "compare", "Fit several architectures at an equal budget, and report", Compare);
-    compare.add_option("INPUT", arguments_.inputs, "Pictures, or folders of them")->required()->type_name("");
+    compare.add_option("INPUT", arguments_.inputs, "Pictures, folders of them, or scenes")->required()->type_name("");
     compare.add_option("-o,--output", arguments_.output, "The folder for the tables and the page")
         ->required()
         ->type_name("DIR");
@@ -210,9 +241,9 @@ class Grammar {
 
   void AddSignals() {
     CLI::App& signals = AddGroup("signals", "Upload, list and delete signals");
-    CLI::App& upload =
-        AddCommand(signals, "upload", "Store a picture or safetensors weights, and print its id", UploadSignal);
-    AddPicture(upload);
+    CLI::App& upload = AddCommand(signals, "upload",
+                                  "Store a picture, a scene or safetensors weights, and print its id", UploadSignal);
+    AddInput(upload);
     AddLabelsAndExpiry(upload);
     AddCommand(signals, "list", "List signals, newest first", ListSignals);
     const auto add = [&](const char* name, const char* description, Command command) {

@@ -17,6 +17,7 @@
 #include "client/cli/requests.h"
 #include "client/cli/text.h"
 #include "client/cpp/client.h"
+#include "client/cpp/local_files.h"
 #include "server/base/status.h"
 #include "server/formats/npy.h"
 
@@ -81,31 +82,40 @@ absl::Status ReportEndedJob(const Invocation& invocation, const v1::Job& job) {
     ReportFit(job.options(), job.progress());
     // The model may have been deleted or replaced since.
     const absl::StatusOr<v1::Model> model = invocation.client.GetModel(job.model());
-    if (model.ok() && model->job_id() == job.id()) std::cerr << ScoresAndLevels(*model);
+    if (model.ok() && model->job_id() == job.id()) std::cerr << Findings(*model);
   }
   INR_RETURN_IF_ERROR(Print(invocation, job, succeeded ? job.model() + "\n" : ""));
   return Outcome(job);
 }
 
-absl::StatusOr<std::optional<std::string>> ReadIfGiven(const std::optional<std::string>& path) {
+absl::StatusOr<std::optional<client::Content>> ContentIfGiven(const std::optional<std::string>& path) {
   if (!path) return std::nullopt;
-  return ReadFile(*path);
+  return client::ContentAt(*path);
 }
+
+void ReportSkippedFrames(const v1::Signal& signal) { std::cerr << SkippedFrames(signal.domain().scene()); }
 
 absl::StatusOr<v1::Job> Submit(const Invocation& invocation) {
-  INR_ASSIGN_OR_RETURN(v1::CreateJobRequest request, MakeCreateJobRequest(invocation.arguments));
-  INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(invocation.arguments.input));
-  INR_ASSIGN_OR_RETURN(const std::optional<std::string> reference, ReadIfGiven(invocation.arguments.reference));
-  INR_ASSIGN_OR_RETURN(const std::optional<std::string> extractor, ReadIfGiven(invocation.arguments.extractor));
-  return invocation.client.Fit(file, std::move(request), {.reference = reference, .extractor = extractor});
+  const Arguments& arguments = invocation.arguments;
+  INR_ASSIGN_OR_RETURN(v1::CreateJobRequest request, MakeCreateJobRequest(arguments));
+  INR_ASSIGN_OR_RETURN(const client::Content file, client::ContentAt(arguments.input));
+  client::FitFiles others;
+  INR_ASSIGN_OR_RETURN(others.reference, ContentIfGiven(arguments.reference));
+  INR_ASSIGN_OR_RETURN(others.extractor, ContentIfGiven(arguments.extractor));
+  if (client::NamesScene(arguments.input)) others.on_signal = ReportSkippedFrames;
+  return invocation.client.Fit(file, std::move(request), others);
 }
 
-absl::StatusOr<v1::Tensor> ReadPoints(const std::string& path) {
+bool IsOfScene(const Invocation& invocation, const v1::Source& source) {
+  if (source.has_job()) return invocation.client.GetJob(source.job()).value_or(v1::Job()).options().has_radiance();
+  return invocation.client.GetModel(source.model()).value_or(v1::Model()).domain().has_scene();
+}
+
+absl::StatusOr<v1::Tensor> ReadPoints(std::string_view flag, const std::string& path) {
   INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
   const absl::StatusOr<NpyFile> npy = ParseNpy(file);
-  INR_RETURN_IF_ERROR(Annotate(npy.status(), "--points"));
-  if (npy->shape.size() != 2)
-    return Invalid("--points: the shape (", absl::StrJoin(npy->shape, ", "), ") is not N x d");
+  INR_RETURN_IF_ERROR(Annotate(npy.status(), flag));
+  if (npy->shape.size() != 2) return Invalid(flag, ": the shape (", absl::StrJoin(npy->shape, ", "), ") is not N x d");
   const std::vector<float> coordinates =
       ReadNpyArray(*npy).Visit([](auto values) { return std::vector<float>(values.begin(), values.end()); });
   v1::Tensor points;
@@ -128,9 +138,11 @@ absl::Status Fit(const Invocation& invocation) {
 }
 
 absl::Status Upscale(const Invocation& invocation) {
+  if (client::NamesScene(invocation.arguments.input))
+    return Invalid("INPUT: upscale takes a picture; for a scene, use `inr fit` and then `inr render --size`");
   INR_ASSIGN_OR_RETURN(const v1::FitOptions options, MakeFitOptions(invocation.arguments));
   INR_ASSIGN_OR_RETURN(const v1::View view, MakeView(invocation.arguments));
-  INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(invocation.arguments.input));
+  INR_ASSIGN_OR_RETURN(const client::Content file, client::ContentAt(invocation.arguments.input));
   v1::Progress latest;
   INR_RETURN_IF_ERROR(WriteOutput<v1::RenderHeader>(invocation, [&](ByteSink sink) {
     ProgressDisplay display;
@@ -146,17 +158,26 @@ absl::Status Upscale(const Invocation& invocation) {
 
 absl::Status Render(const Invocation& invocation) {
   INR_ASSIGN_OR_RETURN(const v1::Source source, MakeSource(invocation.arguments));
-  INR_ASSIGN_OR_RETURN(const v1::View view, MakeView(invocation.arguments));
+  const absl::StatusOr<v1::View> view = MakeView(invocation.arguments);
+  if (AsksForViews(invocation.arguments) || (!view.ok() && IsOfScene(invocation, source)))
+    return RenderViews(invocation);
+  INR_RETURN_IF_ERROR(view.status());
   return WriteOutput<v1::RenderHeader>(invocation,
-                                       [&](ByteSink sink) { return invocation.client.Render(source, view, sink); });
+                                       [&](ByteSink sink) { return invocation.client.Render(source, *view, sink); });
 }
 
 absl::Status Query(const Invocation& invocation) {
   INR_ASSIGN_OR_RETURN(const v1::Source source, MakeSource(invocation.arguments));
   INR_ASSIGN_OR_RETURN(const client::QueryOptions options, MakeQueryOptions(invocation.arguments));
-  INR_ASSIGN_OR_RETURN(const v1::Tensor points, ReadPoints(invocation.arguments.input));
+  const std::optional<std::string>& rays = invocation.arguments.rays;
+  if (rays.has_value() != invocation.arguments.input.empty()) return Invalid("give either --points or --rays");
+  if (rays && (invocation.arguments.derivative || options.level))
+    return Invalid("--rays: rays have no --derivative and no --level");
+  INR_ASSIGN_OR_RETURN(const v1::Tensor points,
+                       ReadPoints(rays ? "--rays" : "--points", rays.value_or(invocation.arguments.input)));
   return WriteOutput<v1::RenderHeader>(invocation, [&](ByteSink sink) -> absl::StatusOr<v1::RenderHeader> {
-    INR_ASSIGN_OR_RETURN(const v1::Tensor values, invocation.client.Query(source, points, options));
+    INR_ASSIGN_OR_RETURN(const v1::Tensor values, rays ? invocation.client.TraceRays(source, points)
+                                                       : invocation.client.Query(source, points, options));
     INR_RETURN_IF_ERROR(sink(NpyFloatHeader(values.shape())));
     INR_RETURN_IF_ERROR(sink(values.data()));
     v1::RenderHeader header;
@@ -167,10 +188,12 @@ absl::Status Query(const Invocation& invocation) {
 }
 
 absl::Status Evaluate(const Invocation& invocation) {
-  INR_ASSIGN_OR_RETURN(const std::string reference, ReadFile(invocation.arguments.reference.value_or("")));
+  INR_ASSIGN_OR_RETURN(const client::Content reference, client::ContentAt(invocation.arguments.reference.value_or("")));
   INR_ASSIGN_OR_RETURN(const v1::EvaluateModelResponse response,
                        invocation.client.Evaluate(reference, MakeEvaluateModelRequest(invocation.arguments)));
-  return Print(invocation, response.score(), Summary(response.score()) + "\n");
+  v1::Model model;  // For a scene's background.
+  if (response.score().views() > 0) model = invocation.client.GetModel(invocation.arguments.model).value_or(model);
+  return Print(invocation, response.score(), Summary(response.score(), model.domain()) + "\n");
 }
 
 absl::Status ListJobs(const Invocation& invocation) {
@@ -208,8 +231,9 @@ absl::Status DeleteJob(const Invocation& invocation) {
 
 absl::Status UploadSignal(const Invocation& invocation) {
   INR_ASSIGN_OR_RETURN(v1::UploadSignalRequest request, MakeUploadSignalRequest(invocation.arguments));
-  INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(invocation.arguments.input));
+  INR_ASSIGN_OR_RETURN(const client::Content file, client::ContentAt(invocation.arguments.input));
   INR_ASSIGN_OR_RETURN(const v1::Signal signal, invocation.client.UploadSignal(file, std::move(request)));
+  ReportSkippedFrames(signal);
   return Print(invocation, signal, signal.id() + "\n");
 }
 
@@ -245,7 +269,7 @@ absl::Status ExportModel(const Invocation& invocation) {
 
 absl::Status ImportModel(const Invocation& invocation) {
   INR_ASSIGN_OR_RETURN(v1::ImportModelRequest request, MakeImportModelRequest(invocation.arguments));
-  INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(invocation.arguments.input));
+  INR_ASSIGN_OR_RETURN(const client::Content file, client::ContentAt(invocation.arguments.input));
   INR_ASSIGN_OR_RETURN(const v1::Model model, invocation.client.ImportModel(file, std::move(request)));
   return Print(invocation, model, model.name() + "\n");
 }

@@ -25,6 +25,8 @@ using Command = absl::Status (*)(const Invocation&);
 absl::Status Fit(const Invocation& invocation);
 absl::Status Upscale(const Invocation& invocation);
 absl::Status Render(const Invocation& invocation);
+absl::Status RenderViews(const Invocation& invocation);
+absl::Status Mesh(const Invocation& invocation);
 absl::Status Query(const Invocation& invocation);
 absl::Status Evaluate(const Invocation& invocation);
 absl::Status Compare(const Invocation& invocation);

@@ -9,9 +9,10 @@
 #include <string_view>
 #include <system_error>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 
+#include "client/cpp/local_files.h"
+#include "server/base/append_to.h"
 #include "server/base/status.h"
 
 namespace inr::cli {
@@ -19,33 +20,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status FileError(std::string_view action, std::string_view path, int error = errno) {
-  return absl::ErrnoToStatus(error, absl::StrCat("cannot ", action, " ", Quoted(path)));
-}
-
-// Closes `stream`. Errors are reported as those of `path`.
-absl::Status WriteAndClose(std::FILE* stream, const std::string& path,
-                           absl::FunctionRef<absl::Status(ByteSink)> produce) {
-  absl::Status status = produce([&](std::string_view bytes) {
-    const bool written = std::fwrite(bytes.data(), 1, bytes.size(), stream) == bytes.size();
-    return written ? absl::OkStatus() : FileError("write", path);
-  });
-  if (std::fclose(stream) != 0) status.Update(FileError("write", path));
-  return status;
+absl::Status CannotWrite(std::string_view path, int error = errno) {
+  return absl::ErrnoToStatus(error, absl::StrCat("cannot write ", Quoted(path)));
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  std::FILE* stream = std::fopen(path.c_str(), "rb");
-  if (stream == nullptr) return FileError("read", path);
-  const absl::Cleanup close = [stream] { std::fclose(stream); };
   std::string bytes;
   std::error_code no_size;
   if (const uintmax_t size_bytes = fs::file_size(path, no_size); !no_size) bytes.reserve(size_bytes);
-  char piece[1 << 16];
-  while (const size_t count = std::fread(piece, 1, sizeof(piece), stream)) bytes.append(piece, count);
-  if (std::ferror(stream) != 0) return FileError("read", path);
+  INR_RETURN_IF_ERROR(client::ReadInPieces(path, AppendTo(bytes)));
   return bytes;
 }
 
@@ -54,24 +39,45 @@ absl::Status WriteStandardOutput(std::string_view text) {
   return std::cout ? absl::OkStatus() : absl::DataLossError("cannot write to standard output");
 }
 
-absl::Status WriteFile(const std::string& path, absl::FunctionRef<absl::Status(ByteSink)> produce) {
+OutputFile::~OutputFile() {
+  if (stream_ != nullptr) std::fclose(stream_);
+  if (!partial_.empty()) std::remove(partial_.c_str());
+}
+
+absl::Status OutputFile::Open() {
   std::error_code error;
-  const fs::file_status existing = fs::status(path, error);
+  const fs::file_status existing = fs::status(path_, error);
   if (fs::exists(existing) && !fs::is_regular_file(existing)) {
-    std::FILE* stream = std::fopen(path.c_str(), "wb");
-    return stream == nullptr ? FileError("write", path) : WriteAndClose(stream, path, produce);
+    stream_ = std::fopen(path_.c_str(), "wb");
+    return stream_ == nullptr ? CannotWrite(path_) : absl::OkStatus();
   }
 
   // A symbolic link stays, and the file behind it is replaced.
-  const fs::path target = fs::weakly_canonical(path, error);
-  if (error) return FileError("write", path, error.value());
-  const fs::path partial = target.parent_path() / absl::StrCat(".inr-", getpid(), "-", absl::GetCurrentTimeNanos());
-  std::FILE* stream = std::fopen(partial.c_str(), "wbx");
-  if (stream == nullptr) return FileError("write", path);
-  const absl::Cleanup remove_partial = [&] { fs::remove(partial, error); };
-  if (fs::exists(existing)) fs::permissions(partial, existing.permissions(), error);
-  INR_RETURN_IF_ERROR(WriteAndClose(stream, path, produce));
-  return std::rename(partial.c_str(), target.c_str()) == 0 ? absl::OkStatus() : FileError("write", path);
+  target_ = fs::weakly_canonical(path_, error);
+  if (error) return CannotWrite(path_, error.value());
+  partial_ = target_.parent_path() / absl::StrCat(".inr-", getpid(), "-", absl::GetCurrentTimeNanos());
+  stream_ = std::fopen(partial_.c_str(), "wbx");
+  if (stream_ == nullptr) return CannotWrite(path_);
+  if (fs::exists(existing)) fs::permissions(partial_, existing.permissions(), error);
+  return absl::OkStatus();
+}
+
+absl::Status OutputFile::Append(std::string_view bytes) {
+  return std::fwrite(bytes.data(), 1, bytes.size(), stream_) == bytes.size() ? absl::OkStatus() : CannotWrite(path_);
+}
+
+absl::Status OutputFile::Commit() {
+  if (std::fclose(std::exchange(stream_, nullptr)) != 0) return CannotWrite(path_);
+  if (!partial_.empty() && std::rename(partial_.c_str(), target_.c_str()) != 0) return CannotWrite(path_);
+  partial_.clear();
+  return absl::OkStatus();
+}
+
+absl::Status WriteFile(const std::string& path, absl::FunctionRef<absl::Status(ByteSink)> produce) {
+  OutputFile file(path);
+  INR_RETURN_IF_ERROR(file.Open());
+  INR_RETURN_IF_ERROR(produce([&](std::string_view bytes) { return file.Append(bytes); }));
+  return file.Commit();
 }
 
 absl::Status WriteFile(const std::string& path, std::string_view content) {

@@ -16,7 +16,7 @@ class ProgressBar;
 
 namespace inr::cli {
 
-// Shows a fit's progress on standard error: on a terminal as a bar that is erased at the end, and otherwise as a plain
+// Shows progress on standard error: on a terminal as a bar that is erased at the end, and otherwise as a plain
 // line every few seconds.
 class ProgressDisplay {
  public:
@@ -25,10 +25,9 @@ class ProgressDisplay {
 
   void Show(const v1::Job& job);
   void Show(const v1::Progress& progress);
-
- private:
   void Show(double fraction, const std::string& text);
 
+ private:
   std::unique_ptr<indicators::ProgressBar> bar_;  // Null without a terminal.
   absl::Time last_line_time_;
 };

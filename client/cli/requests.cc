@@ -1,5 +1,6 @@
 #include "client/cli/requests.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -49,43 +50,70 @@ absl::StatusOr<Request> WithLabelsAndTtl(const Arguments& arguments) {
   return request;
 }
 
-absl::StatusOr<v1::View::Format> FormatOf(const std::string& path) {
-  constexpr std::pair<std::string_view, v1::View::Format> kExtensions[] = {
-      {".png", v1::View::PNG},   {".jpg", v1::View::JPEG}, {".jpeg", v1::View::JPEG},
-      {".webp", v1::View::WEBP}, {".tif", v1::View::TIFF}, {".tiff", v1::View::TIFF},
-      {".exr", v1::View::EXR},   {".npy", v1::View::NPY},  {".raw", v1::View::RAW},
-  };
+constexpr std::pair<std::string_view, v1::View::Format> kPictureExtensions[] = {
+    {".png", v1::View::PNG},   {".jpg", v1::View::JPEG}, {".jpeg", v1::View::JPEG},
+    {".webp", v1::View::WEBP}, {".tif", v1::View::TIFF}, {".tiff", v1::View::TIFF},
+    {".exr", v1::View::EXR},   {".npy", v1::View::NPY},  {".raw", v1::View::RAW},
+};
+constexpr std::pair<std::string_view, v1::ExtractMeshRequest::Format> kMeshExtensions[] = {
+    {".ply", v1::ExtractMeshRequest::PLY},
+    {".obj", v1::ExtractMeshRequest::OBJ},
+    {".glb", v1::ExtractMeshRequest::GLB},
+};
+
+template <typename Format, size_t kCount>
+absl::StatusOr<Format> FormatOf(const std::string& path, const std::pair<std::string_view, Format> (&formats)[kCount]) {
   const std::string given = absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
   std::string known;
-  for (const auto& [extension, format] : kExtensions) {
+  for (const auto& [extension, format] : formats) {
     if (given == extension) return format;
     absl::StrAppend(&known, " ", extension);
   }
   return Invalid("--output: ", Quoted(path), " must end in one of", known);
 }
 
-absl::Status ParseSize(std::string_view text, v1::View& view) {
+absl::Status ParseSize(std::string_view text, google::protobuf::RepeatedField<int64_t>& size) {
   for (const std::string_view side : absl::StrSplit(text, absl::ByAnyChar("xX"))) {
-    int64_t samples = 0;
-    if (!absl::SimpleAtoi(side, &samples)) return Invalid("--size: ", Quoted(text), " is not WxH, such as 1920x1080");
-    view.add_size(samples);
+    if (!absl::SimpleAtoi(side, size.Add())) return Invalid("--size: ", Quoted(text), " is not WxH, such as 1920x1080");
   }
   return absl::OkStatus();
 }
 
-absl::Status ParseRegion(std::string_view text, v1::View& view) {
+// False unless `text` is START:END for each axis.
+bool ParseRanges(std::string_view text, google::protobuf::RepeatedPtrField<v1::Range>& ranges) {
   for (const std::string_view axis : absl::StrSplit(text, ',')) {
     const std::vector<std::string_view> ends = absl::StrSplit(axis, ':');
     double start = 0;
     double end = 0;
-    if (ends.size() != 2 || !absl::SimpleAtod(ends[0], &start) || !absl::SimpleAtod(ends[1], &end)) {
-      return Invalid("--region: ", Quoted(text), " is not START:END for each axis, such as 0:100,20.5:80");
-    }
-    v1::Range& range = *view.add_region();
+    if (ends.size() != 2 || !absl::SimpleAtod(ends[0], &start) || !absl::SimpleAtod(ends[1], &end)) return false;
+    v1::Range& range = *ranges.Add();
     range.set_start(start);
     range.set_end(end);
   }
+  return true;
+}
+
+absl::Status ParseBounds(std::string_view text, google::protobuf::RepeatedField<double>& corners) {
+  google::protobuf::RepeatedPtrField<v1::Range> ranges;
+  if (!ParseRanges(text, ranges) || ranges.size() != 3)
+    return Invalid("--bounds: ", Quoted(text), " is not X0:X1,Y0:Y1,Z0:Z1, such as -1:1,-1:1,0:0.5");
+  for (const v1::Range& range : ranges) corners.Add(range.start());
+  for (const v1::Range& range : ranges) corners.Add(range.end());
   return absl::OkStatus();
+}
+
+absl::Status ParseBackground(std::string_view text, google::protobuf::RepeatedField<double>& colour) {
+  for (const std::string_view channel : absl::StrSplit(text, ',')) {
+    if (!absl::SimpleAtod(channel, colour.Add()))
+      return Invalid("--background: ", Quoted(text), " is not R,G,B, such as 1,1,1");
+  }
+  return absl::OkStatus();
+}
+
+// For a field whose 0 means that it is not set.
+absl::StatusOr<int> Count(std::string_view flag, std::optional<int> given) {
+  if (given && *given < 1) return Invalid(flag, ": ", *given, " must be at least 1");
+  return given.value_or(0);
 }
 
 }  // namespace
@@ -97,6 +125,7 @@ absl::StatusOr<v1::FitOptions> MakeFitOptions(const Arguments& arguments) {
   options.set_preset(arguments.preset);
   options.set_encoding_name(arguments.encoding);
   if (arguments.hold_out) options.set_hold_out(*arguments.hold_out);
+  if (arguments.bounds) INR_RETURN_IF_ERROR(ParseBounds(*arguments.bounds, *options.mutable_bounds()));
   options.set_score_gradients(arguments.gradient_psnr);
   INR_RETURN_IF_ERROR(ParsePairs("--set", arguments.settings, *options.mutable_settings()));
   if (arguments.time) {
@@ -144,13 +173,56 @@ absl::StatusOr<v1::Source> MakeSource(const Arguments& arguments) {
 
 absl::StatusOr<v1::View> MakeView(const Arguments& arguments) {
   v1::View view;
-  INR_ASSIGN_OR_RETURN(const v1::View::Format format, FormatOf(arguments.output));
+  INR_ASSIGN_OR_RETURN(const v1::View::Format format, FormatOf(arguments.output, kPictureExtensions));
   view.set_format(format);
   if (arguments.level) view.set_level(*arguments.level);
   if (arguments.scale) view.set_scale(*arguments.scale);
-  if (arguments.size) INR_RETURN_IF_ERROR(ParseSize(*arguments.size, view));
-  if (arguments.region) INR_RETURN_IF_ERROR(ParseRegion(*arguments.region, view));
+  if (arguments.size) INR_RETURN_IF_ERROR(ParseSize(*arguments.size, *view.mutable_size()));
+  if (arguments.region && !ParseRanges(*arguments.region, *view.mutable_region()))
+    return Invalid("--region: ", Quoted(*arguments.region), " is not START:END for each axis, such as 0:100,20.5:80");
   return view;
+}
+
+bool AsksForViews(const Arguments& arguments) {
+  return arguments.orbit || arguments.cameras || arguments.split || arguments.frames || arguments.background ||
+         arguments.depth || arguments.opacity || arguments.normals;
+}
+
+absl::StatusOr<v1::RenderViewsRequest> MakeRenderViewsRequest(const Arguments& arguments) {
+  using Request = v1::RenderViewsRequest;
+  const bool sources[] = {arguments.orbit.has_value(), arguments.cameras.has_value(), arguments.split.has_value()};
+  if (std::ranges::count(sources, true) != 1)
+    return Invalid("a scene's views need one of --orbit N, --cameras PATH and --split train|test");
+  if (arguments.scale || arguments.region || arguments.level)
+    return Invalid("--scale, --region and --level are for pictures; a scene's views take --size");
+  if (arguments.orbit && arguments.frames) return Invalid("--frames: it goes with --cameras or --split, not --orbit");
+  Request request;
+  INR_ASSIGN_OR_RETURN(*request.mutable_source(), MakeSource(arguments));
+  INR_ASSIGN_OR_RETURN(const int orbit_frames, Count("--orbit", arguments.orbit));
+  INR_ASSIGN_OR_RETURN(const int path_frames, Count("--frames", arguments.frames));
+  request.set_orbit_frames(orbit_frames);
+  request.set_path_frames(path_frames);
+  if (arguments.size) INR_RETURN_IF_ERROR(ParseSize(*arguments.size, *request.mutable_size()));
+  if (arguments.background) INR_RETURN_IF_ERROR(ParseBackground(*arguments.background, *request.mutable_background()));
+  request.add_outputs(Request::COLOUR);
+  if (arguments.depth) request.add_outputs(Request::DEPTH);
+  if (arguments.opacity) request.add_outputs(Request::OPACITY);
+  if (arguments.normals) request.add_outputs(Request::NORMALS);
+  request.set_format(v1::View::PNG);
+  request.set_float_format(v1::View::NPY);
+  return request;
+}
+
+absl::StatusOr<v1::ExtractMeshRequest> MakeExtractMeshRequest(const Arguments& arguments) {
+  v1::ExtractMeshRequest request;
+  INR_ASSIGN_OR_RETURN(*request.mutable_source(), MakeSource(arguments));
+  INR_ASSIGN_OR_RETURN(const v1::ExtractMeshRequest::Format format, FormatOf(arguments.output, kMeshExtensions));
+  INR_ASSIGN_OR_RETURN(const int resolution, Count("--resolution", arguments.resolution));
+  request.set_format(format);
+  request.set_resolution(resolution);
+  if (arguments.threshold) request.set_threshold(*arguments.threshold);
+  if (arguments.bounds) INR_RETURN_IF_ERROR(ParseBounds(*arguments.bounds, *request.mutable_bounds()));
+  return request;
 }
 
 absl::StatusOr<client::QueryOptions> MakeQueryOptions(const Arguments& arguments) {

@@ -20,6 +20,11 @@ absl::StatusOr<v1::ImportModelRequest> MakeImportModelRequest(const Arguments& a
 absl::StatusOr<v1::Source> MakeSource(const Arguments& arguments);
 // The format follows from the output's extension.
 absl::StatusOr<v1::View> MakeView(const Arguments& arguments);
+// Whether any flag is one that only a scene's render takes.
+bool AsksForViews(const Arguments& arguments);
+// Without the cameras of --cameras and --split.
+absl::StatusOr<v1::RenderViewsRequest> MakeRenderViewsRequest(const Arguments& arguments);
+absl::StatusOr<v1::ExtractMeshRequest> MakeExtractMeshRequest(const Arguments& arguments);
 absl::StatusOr<client::QueryOptions> MakeQueryOptions(const Arguments& arguments);
 v1::EvaluateModelRequest MakeEvaluateModelRequest(const Arguments& arguments);
 absl::StatusOr<v1::Job::State> MakeStateFilter(const Arguments& arguments);

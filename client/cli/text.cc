@@ -1,9 +1,11 @@
 #include "client/cli/text.h"
 
 #include <algorithm>
+#include <cmath>
 #include <format>
 #include <iterator>
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -16,6 +18,8 @@
 #include "absl/time/time.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/text_format.h"
+
+#include "server/base/status.h"
 
 namespace inr::cli {
 namespace {
@@ -65,23 +69,69 @@ std::string Settings(const v1::FitOptions& options) {
   return absl::StrJoin(SettingsOf(options), " ", absl::PairFormatter("="));
 }
 
+using Numbers = google::protobuf::RepeatedField<double>;
+
+// As --background takes them. Adding 0 takes the sign from -0.
+std::string Rounded(const Numbers& numbers) {
+  return absl::StrJoin(numbers, ",",
+                       [](std::string* out, double x) { *out += StrCat(std::round(x * 1e3) / 1e3 + 0.0); });
+}
+
+std::string Background(const v1::SceneLayout& layout) {
+  const std::string colour = Rounded(layout.background());
+  return colour == "1,1,1" ? "white" : colour == "0,0,0" ? "black" : colour;
+}
+
+// As --bounds takes them, to a thousandth of their size however far they are from the origin.
+std::string Bounds(const v1::SceneLayout& layout) {
+  std::vector<std::string> ranges;
+  for (int i = 0; i < std::min(layout.lower_size(), layout.upper_size()); ++i) {
+    const int decimals = std::clamp(3 - std::floor(std::log10(std::abs(layout.upper(i) - layout.lower(i)))), 0.0, 15.0);
+    ranges.push_back(std::format("{0:.{2}f}:{1:.{2}f}", layout.lower(i), layout.upper(i), decimals));
+  }
+  return absl::StrJoin(ranges, ",");
+}
+
+std::vector<Row> LayoutFields(const v1::Domain& domain) {
+  if (!domain.scene().has_layout()) return {};
+  const v1::SceneLayout& layout = domain.scene().layout();
+  return {{"space", AsTyped(v1::SceneLayout::Space_Name(layout.space()))},
+          {"bounds", Bounds(layout)},
+          {"up", Rounded(layout.up())},
+          {"background", Background(layout)}};
+}
+
 // Empty for weights, which have no domain.
 std::string Samples(const v1::Domain& domain) {
+  if (domain.has_scene()) return domain.scene().convention() + " scene";
   if (domain.size().empty()) return "";
   const std::string& type = v1::ElementType_Name(domain.element_type());
   return StrCat(absl::StrJoin(domain.size(), "x"), " ", domain.channels(), "x",
                 absl::AsciiStrToLower(absl::StripPrefix(type, "ELEMENT_TYPE_")));
 }
 
+std::string Views(const v1::Scene& scene) {
+  std::set<std::string> sizes;
+  for (const v1::Scene::View& view : scene.views())
+    sizes.insert(StrCat(view.camera().width(), "x", view.camera().height()));
+  return StrCat(Counted(scene.views_size(), "view"), " of ",
+                sizes.size() == 1 ? *sizes.begin() : Counted(std::ssize(sizes), "size"), ", ",
+                std::ranges::count_if(scene.views(), &v1::Scene::View::held_out), " held out",
+                scene.missing().empty() ? "" : StrCat(", ", scene.missing_size(), " more skipped"));
+}
+
 std::string Description(const v1::Domain& domain) {
-  if (domain.size().empty()) return "";
-  return StrCat(Samples(domain), ", values from ", domain.min_value(), " to ", domain.max_value(),
+  if (domain.size().empty() && !domain.has_scene()) return "";
+  return StrCat(Samples(domain), ", ",
+                domain.has_scene() ? Views(domain.scene())
+                                   : StrCat("values from ", domain.min_value(), " to ", domain.max_value()),
                 domain.has_alpha() ? ", alpha" : "", domain.icc_profile().empty() ? "" : ", colour profile");
 }
 
-std::vector<Row> ScoreAndLevelFields(const v1::Model& model) {
-  std::vector<Row> fields;
-  for (const v1::Score& score : model.scores()) fields.push_back({SplitName(score.split()), Summary(score)});
+std::vector<Row> FindingFields(const v1::Model& model) {
+  std::vector<Row> fields = LayoutFields(model.domain());
+  for (const v1::Score& score : model.scores())
+    fields.push_back({SplitName(score.split()), Summary(score, model.domain())});
   std::string levels;
   for (int i = 0; i < model.levels_size(); ++i)
     absl::StrAppend(&levels, i > 0 ? ", " : "", i, ": ", Band(model.levels(i)));
@@ -95,6 +145,16 @@ std::string_view FirstSentence(std::string_view text) {
     if (end + 2 < text.size() && absl::ascii_isupper(text[end + 2])) return text.substr(0, end + 1);
   }
   return text;
+}
+
+std::string OptionTable(const google::protobuf::RepeatedPtrField<v1::Option>& options, std::string_view title) {
+  if (options.empty()) return "";
+  std::vector<Row> rows = {{"OPTION", "FAST", "PAPER", "MEANING"}};
+  for (const v1::Option& option : options) {
+    rows.push_back({option.name(), option.default_value(), option.paper_value().empty() ? "-" : option.paper_value(),
+                    StrCat(option.description(), " (", option.allowed(), ")")});
+  }
+  return StrCat("\n", title, "\n", Table(rows));
 }
 
 std::string Psnr(const v1::Job& job) { return job.steps() > 0 ? Decibels(job.progress().psnr()) : ""; }
@@ -116,9 +176,22 @@ std::string Summary(const v1::Progress& progress) {
                      progress.seconds_left());
 }
 
-std::string Summary(const v1::Score& score) {
-  return std::format("PSNR {} (peak {:.6g}), SSIM {:.4f}{}", Decibels(score.psnr()), score.peak(), score.ssim(),
-                     score.has_gradient_psnr() ? ", gradient PSNR " + Decibels(score.gradient_psnr()) : "");
+std::string Summary(const v1::Score& score, const v1::Domain& domain) {
+  std::string line =
+      std::format("PSNR {} (peak {:.6g}), SSIM {:.4f}", Decibels(score.psnr()), score.peak(), score.ssim());
+  if (score.has_gradient_psnr()) line += ", gradient PSNR " + Decibels(score.gradient_psnr());
+  if (score.views() > 0) line += ", over " + Counted(score.views(), "view");
+  if (score.views() > 0 && domain.has_scene()) line += " on " + Background(domain.scene().layout());
+  return line;
+}
+
+std::string Counted(int64_t count, std::string_view noun) { return StrCat(count, " ", noun, count == 1 ? "" : "s"); }
+
+std::string SkippedFrames(const v1::Scene& scene) {
+  if (scene.missing().empty()) return "";
+  const auto quote = [](std::string* out, const std::string& name) { *out += Quoted(name); };
+  return StrCat("Skipped ", Counted(scene.missing_size(), "frame"),
+                " whose picture is missing: ", absl::StrJoin(scene.missing(), ", ", quote), "\n");
 }
 
 std::string Table(const std::vector<Row>& rows) {
@@ -148,6 +221,7 @@ std::vector<std::pair<std::string, std::string>> SettingsOf(const v1::FitOptions
   AppendSettings(options.encoding(), settings);
   AppendSettings(options.network(), settings);
   AppendSettings(options.training(), settings);
+  AppendSettings(options.radiance(), settings);
   return settings;
 }
 
@@ -157,7 +231,7 @@ std::string Psnrs(const v1::Model& model) {
   });
 }
 
-std::string ScoresAndLevels(const v1::Model& model) { return Fields(ScoreAndLevelFields(model)); }
+std::string Findings(const v1::Model& model) { return Fields(FindingFields(model)); }
 
 std::string Text(const v1::Job& job) {
   return Fields({
@@ -195,7 +269,7 @@ std::string Text(const v1::Model& model) {
       {"parameters", StrCat(model.parameter_count(), " stored, ", model.trained_parameter_count(), " trained")},
       {"steps", StrCat(model.steps())},
   };
-  std::ranges::move(ScoreAndLevelFields(model), std::back_inserter(fields));
+  std::ranges::move(FindingFields(model), std::back_inserter(fields));
   fields.insert(fields.end(), {
                                   {"bytes", StrCat(model.size_bytes())},
                                   {"job", model.job_id()},
@@ -207,26 +281,24 @@ std::string Text(const v1::Model& model) {
 }
 
 std::string Text(const v1::Architecture& architecture) {
-  std::vector<Row> rows = {{"OPTION", "FAST", "PAPER", "MEANING"}};
-  for (const v1::Option& option : architecture.options()) {
-    rows.push_back({option.name(), option.default_value(), option.paper_value().empty() ? "-" : option.paper_value(),
-                    StrCat(option.description(), " (", option.allowed(), ")")});
-  }
-  return StrCat(architecture.name(), ": ", architecture.description(), "\n\n", Table(rows),
-                "\nThe values are for a 768x512 photograph. Change one with --set OPTION=VALUE.\n");
+  return StrCat(architecture.name(), ": ", architecture.description(), "\n",
+                OptionTable(architecture.options(), "For a 768x512 photograph:"),
+                OptionTable(architecture.scene_options(), "For a scene of 100 views:"),
+                "\nChange one with --set OPTION=VALUE.\n");
 }
 
 std::string Text(const v1::Signal& signal) {
-  return Fields({
-      {"id", signal.id()},
-      {"format", signal.format()},
-      {"samples", Description(signal.domain())},
-      {"bytes", StrCat(signal.size_bytes())},
-      {"sha256", signal.sha256()},
-      {"labels", Pairs(signal.labels())},
-      {"created", Time(signal.create_time())},
-      {"expires", Time(signal.expire_time())},
-  });
+  std::vector<Row> fields = {
+      {"id", signal.id()}, {"format", signal.format()}, {"samples", Description(signal.domain())}};
+  std::ranges::move(LayoutFields(signal.domain()), std::back_inserter(fields));
+  fields.insert(fields.end(), {
+                                  {"bytes", StrCat(signal.size_bytes())},
+                                  {"sha256", signal.sha256()},
+                                  {"labels", Pairs(signal.labels())},
+                                  {"created", Time(signal.create_time())},
+                                  {"expires", Time(signal.expire_time())},
+                              });
+  return Fields(std::move(fields));
 }
 
 std::string Text(const v1::ListJobsResponse& list) {
@@ -258,9 +330,12 @@ std::string Text(const v1::ListSignalsResponse& list) {
 }
 
 std::string Text(const v1::ListArchitecturesResponse& list) {
-  std::vector<Row> rows = {{"NAME", "DESCRIPTION"}};
+  std::vector<Row> rows = {{"NAME", "FITS", "DESCRIPTION"}};
   for (const v1::Architecture& architecture : list.architectures()) {
-    rows.push_back({architecture.name(), std::string(FirstSentence(architecture.description()))});
+    const char* fits = architecture.scene_options().empty() ? "pictures"
+                       : architecture.options().empty()     ? "scenes"
+                                                            : "both";
+    rows.push_back({architecture.name(), fits, std::string(FirstSentence(architecture.description()))});
   }
   return Table(rows) + "\n`inr architectures NAME` lists the options of one.\n";
 }

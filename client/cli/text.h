@@ -1,7 +1,9 @@
 // Resources as text for people, and as JSON for programs.
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -19,8 +21,15 @@ std::string Json(const google::protobuf::Message& message);
 // One line, without its end: "step 1200, 38.2 dB, 4.1M samples/s, 3 s left".
 std::string Summary(const v1::Progress& progress);
 
-// One line, without its end: "PSNR 38.21 dB (peak 1), SSIM 0.9712, gradient PSNR 31.04 dB".
-std::string Summary(const v1::Score& score);
+// One line, without its end: "PSNR 38.21 dB (peak 1), SSIM 0.9712, gradient PSNR 31.04 dB". A scene's ends in
+// "over 25 views on white".
+std::string Summary(const v1::Score& score, const v1::Domain& domain);
+
+// "1 view", "2 views".
+std::string Counted(int64_t count, std::string_view noun);
+
+// A line that names the frames without a picture, or nothing.
+std::string SkippedFrames(const v1::Scene& scene);
 
 // Rows of equal length, in aligned columns.
 std::string Table(const std::vector<std::vector<std::string>>& rows);
@@ -37,8 +46,8 @@ std::vector<std::pair<std::string, std::string>> SettingsOf(const v1::FitOptions
 // "38.21 dB (training), 30.02 dB (held-out)".
 std::string Psnrs(const v1::Model& model);
 
-// A line for each score, and one for the levels of detail.
-std::string ScoresAndLevels(const v1::Model& model);
+// What a fit has found: lines for a scene's layout, for each score, and for the levels of detail.
+std::string Findings(const v1::Model& model);
 
 // A line for each field.
 std::string Text(const v1::Job& job);

@@ -55,6 +55,19 @@ Request WithName(std::string_view name) {
   return request;
 }
 
+// False if the file cannot be read, or would not fit in the message.
+bool PutInline(const Content& file, v1::CreateJobRequest& request) {
+  constexpr size_t kFramingBytes = 256;  // Room for the request id and the fields' tags.
+  const size_t others = request.ByteSizeLong() + kFramingBytes;
+  std::string& data = *request.mutable_signal_data();
+  const auto append = [&](std::string_view bytes) {
+    if (others + data.size() + bytes.size() > limits::kMessageBytes) return absl::OutOfRangeError("");
+    data.append(bytes);
+    return absl::OkStatus();
+  };
+  return file.WriteTo(append).ok();
+}
+
 // Joins the `items` of every page that `get_page` answers.
 template <typename Request, typename GetPage, typename Response, typename Item>
 absl::StatusOr<std::vector<Item>> ReadPages(Request request, const GetPage& get_page,
@@ -85,7 +98,7 @@ Client Client::StoppedBy(std::stop_token stop) const {
   return copy;
 }
 
-absl::StatusOr<v1::Signal> Client::UploadSignal(std::string_view file, v1::UploadSignalRequest request) const {
+absl::StatusOr<v1::Signal> Client::UploadSignal(const Content& file, v1::UploadSignalRequest request) const {
   INR_ASSIGN_OR_RETURN(const auto response, connection_->Upload(&Signals::UploadSignal, std::move(request), file));
   return response.signal();
 }
@@ -113,19 +126,20 @@ absl::StatusOr<v1::Job> Client::CreateJob(v1::CreateJobRequest request) const {
   return response.job();
 }
 
-absl::StatusOr<v1::Job> Client::Fit(std::string_view file, v1::CreateJobRequest request, const FitFiles& others) const {
+absl::StatusOr<v1::Job> Client::Fit(const Content& file, v1::CreateJobRequest request, const FitFiles& others) const {
   TemporarySignals uploads(*this);
   if (others.reference) {
-    INR_ASSIGN_OR_RETURN(*request.mutable_reference_signal_id(), uploads.Upload("reference", *others.reference));
+    INR_ASSIGN_OR_RETURN(const v1::Signal reference, uploads.Upload("reference", *others.reference));
+    request.set_reference_signal_id(reference.id());
   }
   if (others.extractor) {
-    INR_ASSIGN_OR_RETURN(*request.mutable_extractor_signal_id(), uploads.Upload("extractor", *others.extractor));
+    INR_ASSIGN_OR_RETURN(const v1::Signal extractor, uploads.Upload("extractor", *others.extractor));
+    request.set_extractor_signal_id(extractor.id());
   }
-  constexpr size_t kFramingBytes = 256;  // Room for the request id and the fields' tags.
-  if (file.size() + request.ByteSizeLong() + kFramingBytes <= limits::kMessageBytes) {
-    request.set_signal_data(file);
-  } else {
-    INR_ASSIGN_OR_RETURN(*request.mutable_signal_id(), uploads.Upload("signal", file));
+  if (others.on_signal || !PutInline(file, request)) {
+    INR_ASSIGN_OR_RETURN(const v1::Signal signal, uploads.Upload("signal", file));
+    if (others.on_signal) others.on_signal(signal);
+    request.set_signal_id(signal.id());
   }
   return CreateJob(std::move(request));
 }
@@ -208,7 +222,7 @@ absl::StatusOr<v1::FileHeader> Client::ExportModel(std::string_view name, ByteSi
   return received;
 }
 
-absl::StatusOr<v1::Model> Client::ImportModel(std::string_view file, v1::ImportModelRequest request) const {
+absl::StatusOr<v1::Model> Client::ImportModel(const Content& file, v1::ImportModelRequest request) const {
   INR_ASSIGN_OR_RETURN(const auto response, connection_->Upload(&Models::ImportModel, std::move(request), file));
   return response.model();
 }
@@ -217,10 +231,11 @@ absl::StatusOr<v1::EvaluateModelResponse> Client::EvaluateModel(const v1::Evalua
   return connection_->CallWithRetries(&Models::EvaluateModel, request, Connection::Deadline::kNone);
 }
 
-absl::StatusOr<v1::EvaluateModelResponse> Client::Evaluate(std::string_view reference,
+absl::StatusOr<v1::EvaluateModelResponse> Client::Evaluate(const Content& reference,
                                                            v1::EvaluateModelRequest request) const {
   TemporarySignals uploads(*this);
-  INR_ASSIGN_OR_RETURN(*request.mutable_reference_signal_id(), uploads.Upload("reference", reference));
+  INR_ASSIGN_OR_RETURN(const v1::Signal signal, uploads.Upload("reference", reference));
+  request.set_reference_signal_id(signal.id());
   return EvaluateModel(request);
 }
 

@@ -1,6 +1,7 @@
 // The C++ client of the inr.v1 API. The comments in proto/inr/v1 say what each call means to the server.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -18,6 +19,7 @@
 #include "inr/v1/query.pb.h"
 #include "inr/v1/signal.pb.h"
 
+#include "client/cpp/content.h"
 #include "server/base/byte_sink.h"
 
 namespace inr::client {
@@ -35,10 +37,12 @@ struct ClientOptions {
   absl::Duration resume_time = absl::Minutes(2);
 };
 
-// What a fit reads besides its signal. Each is a file's content.
+// What a fit reads besides its signal.
 struct FitFiles {
-  std::optional<std::string_view> reference;
-  std::optional<std::string_view> extractor;
+  std::optional<Content> reference;
+  std::optional<Content> extractor;
+  // If set, the signal is uploaded whatever its size, and this is told what the server found in it.
+  std::function<void(const v1::Signal&)> on_signal;
 };
 
 // What a query asks for besides values at the finest level.
@@ -57,7 +61,7 @@ class Client {
   Client StoppedBy(std::stop_token stop) const;
 
   // Sends `file` in chunks with its size and digest. `request` gives the other fields.
-  absl::StatusOr<v1::Signal> UploadSignal(std::string_view file, v1::UploadSignalRequest request = {}) const;
+  absl::StatusOr<v1::Signal> UploadSignal(const Content& file, v1::UploadSignalRequest request = {}) const;
   absl::StatusOr<v1::Signal> GetSignal(std::string_view id) const;
   // Each List call reads every page.
   absl::StatusOr<std::vector<v1::Signal>> ListSignals() const;
@@ -67,7 +71,7 @@ class Client {
   // so that the caller always learns of a job that was created.
   absl::StatusOr<v1::Job> CreateJob(v1::CreateJobRequest request) const;
   // CreateJob for files of any size. Those that cannot go inline go as signals that are deleted again.
-  absl::StatusOr<v1::Job> Fit(std::string_view file, v1::CreateJobRequest request = {},
+  absl::StatusOr<v1::Job> Fit(const Content& file, v1::CreateJobRequest request = {},
                               const FitFiles& others = {}) const;
   absl::StatusOr<v1::Job> GetJob(std::string_view id) const;
   absl::StatusOr<std::vector<v1::Job>> ListJobs(v1::Job::State state = v1::Job::STATE_UNSPECIFIED) const;
@@ -81,27 +85,38 @@ class Client {
   absl::Status DeleteModel(std::string_view name) const;
   // DATA_LOSS if what `sink` was given is not the announced file.
   absl::StatusOr<v1::FileHeader> ExportModel(std::string_view name, ByteSink sink) const;
-  absl::StatusOr<v1::Model> ImportModel(std::string_view file, v1::ImportModelRequest request = {}) const;
+  absl::StatusOr<v1::Model> ImportModel(const Content& file, v1::ImportModelRequest request = {}) const;
   absl::StatusOr<v1::EvaluateModelResponse> EvaluateModel(const v1::EvaluateModelRequest& request) const;
   // EvaluateModel against a file, which goes as a signal that is deleted again.
-  absl::StatusOr<v1::EvaluateModelResponse> Evaluate(std::string_view reference,
-                                                     v1::EvaluateModelRequest request) const;
+  absl::StatusOr<v1::EvaluateModelResponse> Evaluate(const Content& reference, v1::EvaluateModelRequest request) const;
 
   // N x channels values for N x d `points`, or N x channels x d for a gradient. Any N will do: large queries go as a
   // pipelined stream.
   absl::StatusOr<v1::Tensor> Query(const v1::Source& source, const v1::Tensor& points,
                                    const QueryOptions& options = {}) const;
+  // The same for a scene's N x 6 `rays`: N x 8 values.
+  absl::StatusOr<v1::Tensor> TraceRays(const v1::Source& source, const v1::Tensor& rays) const;
   // After an error, `sink` may have been given a part of the picture, but never the same bytes twice.
   absl::StatusOr<v1::RenderHeader> Render(const v1::Source& source, const v1::View& view, ByteSink sink) const;
-  absl::StatusOr<v1::RenderHeader> FitAndRender(std::string_view file, const v1::FitOptions& options,
+  absl::StatusOr<v1::RenderHeader> FitAndRender(const Content& file, const v1::FitOptions& options,
                                                 const v1::View& view,
                                                 absl::FunctionRef<void(const v1::Progress&)> on_progress,
                                                 ByteSink sink) const;
+  // Each output of each frame is announced to `on_part`, and its bytes then go to `sink`. It is complete once the next
+  // is announced, or the call has succeeded. An error from either ends the call.
+  absl::Status RenderViews(const v1::RenderViewsRequest& request,
+                           absl::FunctionRef<absl::Status(const v1::RenderViewsResponse::Part&)> on_part,
+                           ByteSink sink) const;
+  absl::StatusOr<v1::ExtractMeshResponse::Header> ExtractMesh(const v1::ExtractMeshRequest& request,
+                                                              ByteSink sink) const;
 
   absl::StatusOr<std::vector<v1::Architecture>> ListArchitectures() const;
 
  private:
   class Connection;
+
+  // `request` has an empty tensor in the field that `rows` go in.
+  absl::StatusOr<v1::Tensor> QueryRows(v1::QueryRequest request, const v1::Tensor& rows) const;
 
   std::shared_ptr<const Connection> connection_;
 };

@@ -86,18 +86,32 @@ class Call {
   std::stop_callback<Cancel> on_stop_;
 };
 
-// Writes `request` with the file's header, and then the file. If the call has ended, finishing it says why.
+// Writes `request` with the file's header, and then the file. If the call has ended, finishing it says why. An error is
+// the file's own, and cancels the call.
 template <typename Request, typename Stream>
-void WriteFile(Stream& stream, Request request, std::string_view file) {
-  request.mutable_file()->set_size_bytes(std::ssize(file));
-  request.mutable_file()->set_sha256(Sha256::Of(file));
+absl::Status WriteFile(Call& call, Stream& stream, Request request, const Content& file) {
   // The first message has no chunk, so that a refusal of its fields comes early.
-  while (stream.Write(request) && !file.empty()) {
-    request.Clear();
-    request.set_chunk(file.substr(0, limits::kChunkBytes));
-    file.remove_prefix(request.chunk().size());
+  bool open = stream.Write(request);
+  request.Clear();
+  std::string& chunk = *request.mutable_chunk();
+  const absl::Status status = file.WriteTo([&](std::string_view bytes) {
+    while (open && !bytes.empty()) {
+      const std::string_view piece = bytes.substr(0, limits::kChunkBytes - chunk.size());
+      chunk.append(piece);
+      bytes.remove_prefix(piece.size());
+      if (chunk.size() < limits::kChunkBytes) break;
+      open = stream.Write(request);
+      chunk.clear();
+    }
+    return open ? absl::OkStatus() : absl::CancelledError();
+  });
+  if (open && !status.ok()) {
+    call.context()->TryCancel();
+    return status;
   }
+  if (open && !chunk.empty()) stream.Write(request);
   stream.WritesDone();
+  return absl::OkStatus();
 }
 
 class Client::Connection {
@@ -116,6 +130,18 @@ class Client::Connection {
   bool stop_requested() const { return stop_.stop_requested(); }
 
   Call NewCall() const { return Call(options_.address, stop_); }
+
+  absl::StatusOr<v1::FileHeader> Measure(const Content& file) const {
+    v1::FileHeader header;
+    Sha256 digest;
+    INR_RETURN_IF_ERROR(file.WriteTo([&](std::string_view bytes) {
+      header.set_size_bytes(header.size_bytes() + std::ssize(bytes));
+      digest.Update(bytes);
+      return stop_requested() ? absl::CancelledError() : absl::OkStatus();
+    }));
+    header.set_sha256(digest.Finish());
+    return header;
+  }
 
   template <typename Stub, typename Request, typename Response>
   absl::StatusOr<Response> CallOnce(UnaryMethod<Stub, Request, Response> method, const Request& request,
@@ -142,13 +168,15 @@ class Client::Connection {
   template <typename Stub, typename Request, typename Response>
   absl::StatusOr<Response> Upload(std::unique_ptr<grpc::ClientWriter<Request>> (Stub::*method)(grpc::ClientContext*,
                                                                                                Response*),
-                                  Request request, std::string_view file) const {
+                                  Request request, const Content& file) const {
+    INR_ASSIGN_OR_RETURN(*request.mutable_file(), Measure(file));
     Call call = NewCall();
     Stub stub(channel_);
     Response response;
     const auto writer = (stub.*method)(call.context(), &response);
-    WriteFile(*writer, std::move(request), file);
-    INR_RETURN_IF_ERROR(call.Outcome(writer->Finish()));
+    absl::Status status = WriteFile(call, *writer, std::move(request), file);
+    status.Update(call.Outcome(writer->Finish()));
+    INR_RETURN_IF_ERROR(status);
     return response;
   }
 

@@ -30,11 +30,12 @@ class TemporarySignals {
     for (const std::string& id : ids_) client_.StoppedBy({}).DeleteSignal(id).IgnoreError();
   }
 
-  // Returns the signal's id. An error begins with `what`.
-  absl::StatusOr<std::string> Upload(std::string_view what, std::string_view file) {
-    const absl::StatusOr<v1::Signal> signal = client_.UploadSignal(file, request_);
+  // An error begins with `what`.
+  absl::StatusOr<v1::Signal> Upload(std::string_view what, const Content& file) {
+    absl::StatusOr<v1::Signal> signal = client_.UploadSignal(file, request_);
     INR_RETURN_IF_ERROR(Annotate(signal.status(), what));
-    return ids_.emplace_back(signal->id());
+    ids_.push_back(signal->id());
+    return signal;
   }
 
   // Leaves the signals uploaded so far on the server.

@@ -11,7 +11,7 @@ CASES = {
     "fti PHOTO": '"fti"',
     "fit": "INPUT",
     "fit missing.png": "missing.png",
-    "fit .": "directory",
+    "fit .": "has no cameras",
     "fit empty.png": "empty",
     "fit text.png": "not supported",
     "fit cut.png": "truncated",

@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "utf8_validity.h"
 
+#include "client/cpp/local_files.h"
 #include "server/base/status.h"
 
 namespace inr::cli {
@@ -19,6 +20,16 @@ namespace fs = std::filesystem;
 bool IsFolder(const fs::path& path) {
   std::error_code ignored;  // Reading the file reports it.
   return fs::is_directory(path, ignored);
+}
+
+// Whether it is a folder that stands for the pictures in it, and not a scene's.
+bool IsCollection(const fs::path& path) {
+  std::error_code ignored;
+  const auto has_cameras = [](const fs::path& entry) {
+    return client::KindOfSceneFile(entry) == client::SceneFile::kCameras || entry.filename() == "sparse" ||
+           entry.filename() == "colmap";
+  };
+  return IsFolder(path) && std::none_of(fs::directory_iterator(path, ignored), fs::directory_iterator(), has_cameras);
 }
 
 absl::StatusOr<std::vector<fs::path>> PicturesIn(const std::string& folder) {
@@ -36,13 +47,15 @@ absl::StatusOr<std::vector<fs::path>> PicturesIn(const std::string& folder) {
   return pictures;
 }
 
+fs::path WithoutLastSlash(const fs::path& path) { return path.has_filename() ? path : path.parent_path(); }
+
 std::string Printable(const std::string& name) {
   const bool plain = utf8_range::IsStructurallyValid(name) && std::ranges::none_of(name, absl::ascii_iscntrl);
   return plain ? name : absl::CHexEscape(name);
 }
 
 absl::Status AddReferences(const std::string& reference, std::vector<Input>& inputs) {
-  if (!IsFolder(reference)) {
+  if (!IsCollection(reference)) {
     if (inputs.size() > 1) return Invalid("--reference: ", inputs.size(), " inputs need a folder with one for each");
     inputs.front().reference = reference;
     return absl::OkStatus();
@@ -66,7 +79,7 @@ absl::StatusOr<std::vector<Input>> FindInputs(const std::vector<std::string>& pa
   std::vector<fs::path> files;
   for (const std::string& path : paths) {
     INR_ASSIGN_OR_RETURN(const std::vector<fs::path> found,
-                         IsFolder(path) ? PicturesIn(path) : std::vector<fs::path>{path});
+                         IsCollection(path) ? PicturesIn(path) : std::vector{WithoutLastSlash(path)});
     files.insert(files.end(), found.begin(), found.end());
   }
   std::set<fs::path> seen;

@@ -15,8 +15,8 @@ struct Input {
   std::optional<std::string> reference;  // A path.
 };
 
-// A folder among `paths` stands for the pictures directly in it, by name. `reference` is a file for a single input, or
-// a folder with a picture of the same stem for each.
+// A folder among `paths` is a scene if it has cameras, and otherwise stands for the pictures directly in it, by name.
+// `reference` is a file or a scene for a single input, or a folder with a picture of the same stem for each.
 absl::StatusOr<std::vector<Input>> FindInputs(const std::vector<std::string>& paths,
                                               const std::optional<std::string>& reference);
 

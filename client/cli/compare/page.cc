@@ -68,6 +68,7 @@ class PageWriter {
       "From the top: the reconstruction; its error, on a logarithmic scale from 1/1000 to 1/4 of the peak; and its "
       "spectrum, out to twice the Nyquist frequency. Scores here are of one seed, on every pixel. The band of a model "
       "without levels ends at its input's Nyquist frequency.";
+  static constexpr std::string_view kViewsNote = "The first held-out view, or with none the first training view.";
 
   size_t variants() const { return results_.design.variants.size(); }
 
@@ -182,9 +183,14 @@ class PageWriter {
   std::string InputSection(size_t input) const {
     const auto grid = [](std::string_view figures) { return StrCat("<div class=\"plates\">\n", figures, "</div>\n"); };
     std::string figures;
+    std::string views;
     std::string folded;
     for (size_t variant = 0; variant < variants(); ++variant) {
       for (const Trial* trial : results_.Of(variant, input)) {
+        if (!trial->view.empty()) {
+          views += std::format("<figure><figcaption><b>{}</b></figcaption>{}</figure>\n", Label(variant),
+                               Picture(trial->view, "A view"));
+        }
         if (trial->plates.empty()) continue;
         if (figures.empty()) figures = TruthFigure(input, trial->plates.front());
         figures += Figure(*trial, trial->plates.front(), /*with_level=*/false);
@@ -196,8 +202,8 @@ class PageWriter {
     }
     if (results_.inputs.size() > 1)
       folded += Folded("Scores and convergence on this input", ScoreTable(input) + Charts(input));
-    const std::string plates =
-        figures.empty() ? Note("No figures.") : (input == 0 ? Note(kPlatesNote) : "") + grid(figures);
+    std::string plates = figures.empty() ? Note("No figures.") : (input == 0 ? Note(kPlatesNote) : "") + grid(figures);
+    if (!views.empty()) plates = Note(kViewsNote) + grid(views);
     return Section(results_.inputs[input].name, plates + folded, StrCat("input-", input + 1));
   }
 

@@ -13,7 +13,7 @@ using Number = std::optional<double>;
 void AddScores(v1::Score::Split split, const std::string& key, const std::string& title,
                std::vector<Measure>& measures) {
   const auto add = [&](const char* score_key, const char* score_title, int decimals, Number (*read)(const v1::Score&)) {
-    const auto read_split = [split, read](const v1::Model& model, double /*train_seconds*/) {
+    const auto read_split = [split, read](const v1::Model& model, const Trial& /*trial*/) {
       const auto found = std::ranges::find(model.scores(), split, &v1::Score::split);
       return found == model.scores().end() ? std::nullopt : read(*found);
     };
@@ -45,11 +45,14 @@ std::vector<Measure> Measures() {
   AddScores(v1::Score::HELD_OUT, "held_out", "Held-out", measures);
   AddScores(v1::Score::REFERENCE, "reference", "Reference", measures);
   measures.push_back({"parameters", "Parameters", 0, false,
-                      [](const v1::Model& model, double) -> Number { return model.parameter_count(); }});
+                      [](const v1::Model& model, const Trial&) -> Number { return model.parameter_count(); }});
   measures.push_back(
-      {"steps", "Steps", 0, false, [](const v1::Model& model, double) -> Number { return model.steps(); }});
-  measures.push_back(
-      {"seconds", "Seconds", 2, false, [](const v1::Model&, double seconds) -> Number { return seconds; }});
+      {"steps", "Steps", 0, false, [](const v1::Model& model, const Trial&) -> Number { return model.steps(); }});
+  measures.push_back({"seconds", "Seconds", 2, false,
+                      [](const v1::Model&, const Trial& trial) -> Number { return trial.train_seconds; }});
+  measures.push_back({"frame_ms", "Frame ms", 1, false, [](const v1::Model&, const Trial& trial) {
+                        return trial.frame_seconds ? Number(1e3 * *trial.frame_seconds) : std::nullopt;
+                      }});
   return measures;
 }
 

@@ -40,6 +40,9 @@ struct Trial {
   double train_seconds = 0;
   // Finest first. Only one seed of each input and variant has them.
   std::vector<Plate> plates;
+  // Of a scene: a held-out view, as a path from the report's folder, and the time to render one.
+  std::string view;
+  std::optional<double> frame_seconds;
 };
 
 using Trials = std::vector<const Trial*>;
@@ -62,11 +65,9 @@ struct Measure {
   std::string title;  // For people: "Held-out PSNR".
   int decimals;
   bool is_score;  // Then more is better.
-  std::function<std::optional<double>(const v1::Model& model, double train_seconds)> read;
+  std::function<std::optional<double>(const v1::Model& model, const Trial& trial)> read;
 
-  std::optional<double> Of(const Trial& trial) const {
-    return trial.model ? read(*trial.model, trial.train_seconds) : std::nullopt;
-  }
+  std::optional<double> Of(const Trial& trial) const { return trial.model ? read(*trial.model, trial) : std::nullopt; }
 };
 
 // Each score of each split, then the costs.

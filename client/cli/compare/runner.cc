@@ -3,16 +3,20 @@
 #include <algorithm>
 #include <filesystem>
 #include <format>
+#include <functional>
 #include <iostream>
 #include <string_view>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
 
 #include "client/cli/files.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/text.h"
+#include "client/cpp/local_files.h"
+#include "server/base/append_to.h"
 #include "server/base/status.h"
 
 namespace inr::cli {
@@ -23,6 +27,15 @@ std::string Slug(size_t index, std::string name) {
   constexpr size_t kMaxBytes = 48;
   std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
   return std::format("{:02}-{}", index + 1, name.substr(0, kMaxBytes));
+}
+
+// Paths from the report's folder, without an extension.
+std::string FigureOfInput(const Results& results, const Trial& trial) {
+  return absl::StrCat(kFiguresFolder, "/", Slug(trial.input, results.inputs[trial.input].name));
+}
+std::string FigureOfModel(const Results& results, const Trial& trial) {
+  return absl::StrCat(FigureOfInput(results, trial), "-",
+                      Slug(trial.variant, results.design.variants[trial.variant].label()));
 }
 
 std::string Outcome(const Trial& trial) {
@@ -78,8 +91,9 @@ void Runner::Run(Results& results) {
 }
 
 absl::StatusOr<std::string> Runner::Upload(const std::string& path) {
-  INR_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
-  return signals_.Upload(Quoted(path), file);
+  INR_ASSIGN_OR_RETURN(const client::Content file, client::ContentAt(path));
+  INR_ASSIGN_OR_RETURN(const v1::Signal signal, signals_.Upload(Quoted(path), file));
+  return signal.id();
 }
 
 v1::CreateJobRequest Runner::Request(size_t input, const Variant& variant) const {
@@ -122,6 +136,7 @@ absl::Status Runner::RunTrial(const Results& results, Trial& trial) const {
   INR_ASSIGN_OR_RETURN(const v1::Model model, client.GetModel(job.model()));
   trial.model = model;
   trial.train_seconds = job.train_seconds();
+  if (model.domain().has_scene()) return Annotate(RenderScene(results, model, trial), "its views");
 
   const auto has_plates = [](const Trial* other) { return !other->plates.empty(); };
   if (std::ranges::any_of(results.Of(trial.variant, trial.input), has_plates)) return absl::OkStatus();
@@ -131,6 +146,39 @@ absl::Status Runner::RunTrial(const Results& results, Trial& trial) const {
     INR_RETURN_IF_ERROR(Annotate(plate.status(), "its figures"));
     trial.plates.push_back(*std::move(plate));
   } while (--level >= 0);
+  return absl::OkStatus();
+}
+
+absl::Status Runner::RenderScene(const Results& results, const v1::Model& model, Trial& trial) const {
+  std::vector<v1::Scene::View> views(model.domain().scene().views().begin(), model.domain().scene().views().end());
+  if (std::ranges::any_of(views, &v1::Scene::View::held_out))
+    std::erase_if(views, std::not_fn(&v1::Scene::View::held_out));
+  v1::RenderViewsRequest request;
+  request.mutable_source()->set_model(model.name());
+  const auto time_frames = [&](size_t frames, v1::View::Format format, ByteSink sink) {
+    request.clear_cameras();
+    for (size_t i = 0; i < frames && !views.empty(); ++i)
+      *request.add_cameras() = views[i * views.size() / frames].camera();
+    request.set_format(format);
+    const absl::Time start = absl::Now();
+    INR_RETURN_IF_ERROR(invocation_.client.RenderViews(request, [](const auto&) { return absl::OkStatus(); }, sink));
+    trial.frame_seconds = absl::ToDoubleSeconds(absl::Now() - start) / frames;
+    return absl::OkStatus();
+  };
+  std::string png;
+  INR_RETURN_IF_ERROR(time_frames(1, v1::View::PNG, AppendTo(png)));
+  // That frame's time includes loading the model, which matters unless frames are slow.
+  constexpr double kSlowSeconds = 5;
+  constexpr size_t kTimedFrames = 8;
+  if (trial.frame_seconds < kSlowSeconds) {
+    const size_t frames = trial.frame_seconds < kSlowSeconds / kTimedFrames ? kTimedFrames : 1;
+    INR_RETURN_IF_ERROR(time_frames(frames, v1::View::RAW, [](std::string_view) { return absl::OkStatus(); }));
+  }
+  const auto has_view = [](const Trial* other) { return !other->view.empty(); };
+  if (std::ranges::any_of(results.Of(trial.variant, trial.input), has_view)) return absl::OkStatus();
+  const std::string path = FigureOfModel(results, trial) + ".png";
+  INR_RETURN_IF_ERROR(WriteFile(std::filesystem::path(invocation_.arguments.output) / path, png));
+  trial.view = path;
   return absl::OkStatus();
 }
 
@@ -144,10 +192,8 @@ absl::StatusOr<Plate> Runner::MakePlate(const Results& results, const Trial& tri
   INR_ASSIGN_OR_RETURN(const v1::EvaluateModelResponse response, invocation_.client.EvaluateModel(request));
 
   const v1::Figures& figures = response.figures();
-  const std::string of_input = absl::StrCat(kFiguresFolder, "/", Slug(trial.input, results.inputs[trial.input].name));
-  const std::string of_model =
-      absl::StrCat(of_input, "-", Slug(trial.variant, results.design.variants[trial.variant].label()),
-                   level ? absl::StrCat("-level", *level) : "");
+  const std::string of_input = FigureOfInput(results, trial);
+  const std::string of_model = FigureOfModel(results, trial) + (level ? absl::StrCat("-level", *level) : "");
   absl::Status status;
   const auto save = [&](const std::string& path, std::string_view png) {
     status.Update(WriteFile(std::filesystem::path(invocation_.arguments.output) / path, png));

@@ -44,6 +44,8 @@ class Runner {
   // Cancels the job if it has not ended, and unless `keep` is set deletes it and its model.
   void Dismiss(const v1::Job& job, bool keep) const;
   absl::Status RunTrial(const Results& results, Trial& trial) const;
+  // Saves a view of a scene, and times its frames.
+  absl::Status RenderScene(const Results& results, const v1::Model& model, Trial& trial) const;
   absl::StatusOr<Plate> MakePlate(const Results& results, const Trial& trial, std::optional<int> level) const;
 
   const Invocation& invocation_;

@@ -19,8 +19,6 @@ size_t CountFitted(const Trials& trials) {
   return std::ranges::count_if(trials, [](const Trial* trial) { return trial->model.has_value(); });
 }
 
-std::string Counted(size_t count, std::string_view noun) { return StrCat(count, " ", noun, count == 1 ? "" : "s"); }
-
 SheetRow VariantCells(const Variant& variant) {
   return {{"architecture", variant.options.architecture()}, {"sweep", variant.swept}};
 }
