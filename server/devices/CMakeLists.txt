@@ -1,4 +1,4 @@
-inr_library(devices SOURCES open.cc self_check.cc PUBLIC inr_kernels PRIVATE inr_render inr_tasks inr_training)
+inr_library(devices SOURCES open.cc ray_check.cc self_check.cc PUBLIC inr_kernels PRIVATE inr_tasks inr_training)
 if(INR_CUDA)
   target_sources(inr_devices PRIVATE cuda_device.cc)
   target_link_libraries(inr_devices PRIVATE inr_cuda_kernels LibTorchCuda)

@@ -12,9 +12,9 @@
 #include "absl/strings/str_cat.h"
 
 #include "server/base/status.h"
+#include "server/devices/ray_check.h"
 #include "server/encodings/grid.h"
 #include "server/networks/domain.h"
-#include "server/render/rays.h"
 #include "server/tasks/image.h"
 #include "server/tasks/pixel_source.h"
 #include "server/tensors/guarded.h"
@@ -53,15 +53,11 @@ class Trial {
     return Differentiate({Wired(70)});
   }
 
-  Results RunComposite() {
-    const auto indices = [&](const std::vector<int64_t>& values) { return at::tensor(values).to(backend_.memory()); };
-    const RaySamples samples{
-        .first = indices({0, 4, 4, 5, 7}), .ray = indices({0, 0, 0, 0, 2, 3, 3}), .length = Uniform({7}, 0.1, 0.5)};
-    const at::Tensor density = Uniform({7}, 0, 4).set_requires_grad(true);
-    const at::Tensor values = Leaf({7, 3}, 1);
-    const at::Tensor blended = Composite(samples, density, values, backend_);
-    BackpropagateSquaredError(blended, Uniform({4, 3}, 0, 1), 1);
-    return {blended, density.grad(), values.grad()};
+  // They have no plain form, so the host's results stand for it.
+  Results RunRays() {
+    const Device host(backend_.device->pool());
+    return TryRayOperations(
+        {backend_.form, backend_.form == Form::kPlain ? &host : backend_.device, backend_.priority});
   }
 
   Results RunSampling() {
@@ -226,9 +222,9 @@ struct Check {
 
 // Replays come last, since they are made of the others.
 constexpr Check kChecks[] = {
-    {Operation::kChain, &Trial::RunHalfChain, 2e-2, 0},        {Operation::kChain, &Trial::RunChains, 1e-3, 2e-2},
-    {Operation::kComposite, &Trial::RunComposite, 1e-4, 1e-4}, {Operation::kSampling, &Trial::RunSampling, 1e-6, 1e-6},
-    {Operation::kThreshold, &Trial::RunThreshold, 0, 0},       {Operation::kAdam, &Trial::RunAdam, 1e-5, 1e-5},
+    {Operation::kChain, &Trial::RunHalfChain, 2e-2, 0},  {Operation::kChain, &Trial::RunChains, 1e-3, 2e-2},
+    {Operation::kRays, &Trial::RunRays, 1e-3, 3e-2},     {Operation::kSampling, &Trial::RunSampling, 1e-6, 1e-6},
+    {Operation::kThreshold, &Trial::RunThreshold, 0, 0}, {Operation::kAdam, &Trial::RunAdam, 1e-5, 1e-5},
     {Operation::kReplay, &Trial::RunSteps, 1e-2, 5e-2},
 };
 static_assert(std::size(kChecks) == Device::kOperationNames.size() + 1, "one for each, and a second for Chain");

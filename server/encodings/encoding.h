@@ -19,6 +19,8 @@ struct FieldShape {
   // Samples per axis of the signal, x first. Resolutions and frequencies keep these proportions.
   std::vector<int64_t> size;
   int outputs;
+  // Of what FieldStart::observed returns, if that is not the signal itself.
+  std::vector<int64_t> observed_size = {};
 
   int dimensions() const { return static_cast<int>(size.size()); }
   int64_t longest_side() const;

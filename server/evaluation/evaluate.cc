@@ -6,8 +6,10 @@
 
 #include "server/base/status.h"
 #include "server/evaluation/figures.h"
+#include "server/evaluation/scene_scorer.h"
 #include "server/evaluation/scorer.h"
 #include "server/evaluation/spectrum.h"
+#include "server/scenes/views.h"
 #include "server/tensors/guarded.h"
 
 namespace inr {
@@ -35,9 +37,25 @@ absl::Status AddSpectra(const Model& model, const Signal& reference, std::option
   return absl::OkStatus();
 }
 
+absl::StatusOr<Evaluation> EvaluateScene(const Model& model, const Signal& reference, const EvaluationOptions& options,
+                                         const Device& device, CheckActive check_active) {
+  if (options.score_gradients || options.with_figures) return Invalid("a scene has no gradient score, and no figures");
+  const std::unique_ptr<Scoring> scoring =
+      ReferenceScoring(model, reference, {&device.pool(), Device::Priority::kQuery});
+  for (bool finished = false; !finished;) {
+    INR_RETURN_IF_ERROR(check_active());
+    INR_ASSIGN_OR_RETURN(finished, scoring->Advance());
+  }
+  INR_ASSIGN_OR_RETURN(const std::vector<v1::Score> scores, scoring->Scores(false));
+  return Evaluation{scores.front()};
+}
+
 }  // namespace
 
 absl::Status CheckReference(const v1::Domain& model, const v1::Domain& reference) {
+  if (reference.has_scene() != model.has_scene())
+    return Invalid(model.has_scene() ? "the reference of a scene must be posed photographs"
+                                     : "the reference is a scene, but the model is not");
   if (reference.size_size() != model.size_size()) {
     return Invalid("the reference has ", reference.size_size(), " axes, but the model has ", model.size_size());
   }
@@ -47,11 +65,21 @@ absl::Status CheckReference(const v1::Domain& model, const v1::Domain& reference
   return absl::OkStatus();
 }
 
+std::unique_ptr<Scoring> ReferenceScoring(const Model& model, const Signal& reference, Compute compute) {
+  if (!reference.domain.has_scene())
+    return std::make_unique<Scorer>(model, reference, compute, Scorer::Options{.split = v1::Score::REFERENCE});
+  std::vector<int> views = ViewsOf(reference.domain.scene(), /*held_out=*/true);
+  if (views.empty()) views = ViewsOf(reference.domain.scene(), /*held_out=*/false);
+  return std::make_unique<SceneScorer>(
+      model, reference, std::vector<SceneScorer::Split>{{v1::Score::REFERENCE, std::move(views)}}, compute);
+}
+
 absl::StatusOr<Evaluation> Evaluate(const Model& model, const Signal& reference, const EvaluationOptions& options,
                                     const Device& device, absl::FunctionRef<absl::Status()> check_active) {
   INR_RETURN_IF_ERROR(CheckReference(model.description().domain(), reference.domain));
   INR_RETURN_IF_ERROR(CheckLevel(model.description(), options.level));
   return Guarded([&]() -> absl::StatusOr<Evaluation> {
+    if (model.scene() != nullptr) return EvaluateScene(model, reference, options, device, check_active);
     Scorer::Options scoring = {.split = v1::Score::REFERENCE, .level = options.level, .check_active = check_active};
     std::optional<Thumbnails> thumbnails;
     if (options.with_figures) {

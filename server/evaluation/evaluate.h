@@ -1,6 +1,7 @@
 // Compares a model with a truth that its fit never saw. Free of LibTorch headers, and no call throws.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "absl/functional/function_ref.h"
@@ -10,6 +11,7 @@
 
 #include "server/base/array.h"
 #include "server/base/signal.h"
+#include "server/evaluation/scoring.h"
 #include "server/serving/model.h"
 #include "server/tensors/device.h"
 
@@ -37,8 +39,12 @@ struct Evaluation {
   std::optional<Figures> figures;
 };
 
-// INVALID_ARGUMENT unless the reference has the model's axes and channels. Its size is free.
+// INVALID_ARGUMENT unless the reference has the model's axes and channels, or both are scenes. Its size is free.
 absl::Status CheckReference(const v1::Domain& model, const v1::Domain& reference);
+
+// Against all of a picture, or the views that a scene holds out, or all of them if it holds none out. `reference` has
+// passed CheckReference. It and `model` must outlive the result.
+std::unique_ptr<Scoring> ReferenceScoring(const Model& model, const Signal& reference, Compute compute);
 
 // Works in bounded memory, at query priority. `check_active` is called between pieces, and its error ends the work.
 absl::StatusOr<Evaluation> Evaluate(const Model& model, const Signal& reference, const EvaluationOptions& options,

@@ -13,6 +13,7 @@
 #include "server/base/compute_pool.h"
 #include "server/base/signal.h"
 #include "server/evaluation/hold_out.h"
+#include "server/evaluation/scoring.h"
 #include "server/evaluation/ssim.h"
 #include "server/serving/model.h"
 
@@ -20,7 +21,7 @@ namespace inr {
 
 // Compares a model's render with a picture of any size, a band of rows at a time. A picture of a few million pixels is
 // one band, and so is rendered once for all calls. The scores do not depend on the threads.
-class Scorer {
+class Scorer final : public Scoring {
  public:
   struct Options {
     // Of the pixels that are not held out.
@@ -37,10 +38,8 @@ class Scorer {
   Scorer(const Model& model, const Signal& truth, Compute compute, Options options)
       : model_(model), truth_(truth), compute_(compute), options_(std::move(options)) {}
 
-  // Of the pixels that are not held out.
-  absl::StatusOr<double> PsnrAlone();
-  // One for the pixels that are not held out, then one for the others if there are any.
-  absl::StatusOr<std::vector<v1::Score>> Scores(bool with_gradient_psnr);
+  absl::StatusOr<double> PsnrAlone() override;
+  absl::StatusOr<std::vector<v1::Score>> Scores(bool with_gradient_psnr) override;
 
  private:
   enum class Depth : uint8_t { kPsnr, kSsim, kGradientPsnr };

@@ -5,11 +5,12 @@
 
 #include "server/kernels/adam.h"
 #include "server/kernels/chain.h"
-#include "server/kernels/composite.h"
 #include "server/kernels/sampling.h"
 #include "server/kernels/threshold.h"
 
 namespace inr::kernels {
+
+struct RayWork;
 
 // The fused operations of one device. Thread-safe.
 //
@@ -30,11 +31,7 @@ class Kernels {
   virtual void ChainSquaredError(const Chain& chain, const float* input, int64_t count, const float* target,
                                  float weight, float* loss) const = 0;
 
-  // Writes rays x channels.
-  virtual void CompositeForward(const RayBatch& batch, float* blended) const = 0;
-  // Writes the gradients of the batch's depth and values.
-  virtual void CompositeBackward(const RayBatch& batch, const float* blended_gradient, float* depth_gradient,
-                                 float* values_gradient) const = 0;
+  virtual void Run(const RayWork& work) const = 0;
 
   // Writes the samples [first, first + count): count x 2 pixel centres and count x channels targets.
   virtual void SamplePixels(const PixelBatch& batch, int64_t first, int64_t count, float* coordinates,

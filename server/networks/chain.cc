@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ATen/core/grad_mode.h"
 #include "ATen/ops/cat.h"
 #include "ATen/ops/empty.h"
 #include "ATen/ops/linear.h"
@@ -48,14 +49,18 @@ at::Tensor RunPlain(const Chain& chain, const at::Tensor& input) {
   return outputs.empty() ? encoded : outputs.back();
 }
 
+void CheckInput(const at::Tensor& input, const Backend& backend) {
+  TORCH_CHECK(input.dim() == 2 && input.device() == backend.memory(), "a chain takes N x inputs on its own device");
+}
+
 // The chain for the backend's kernels, unless it is to run in the plain form.
-std::optional<KernelChain> Fuse(const Chain& chain, const at::Tensor& input, const Backend& backend) {
+std::optional<KernelChain> Fuse(const Chain& chain, int inputs, const Backend& backend) {
   if (!backend.fuses(Device::Operation::kChain)) return std::nullopt;
   if (backend.arithmetic == Arithmetic::kSingle && backend.device->is_gpu()) return std::nullopt;
-  TORCH_CHECK(input.dim() == 2 && input.device() == backend.memory(), "a chain takes N x inputs on its own device");
-  KernelChain kernel(chain, input.size(1), backend.arithmetic);
+  KernelChain kernel(chain, inputs, backend.arithmetic);
   for (const at::Tensor& operand : kernel.operands()) {
-    TORCH_CHECK(!operand.defined() || operand.device() == input.device(), "a chain's tensors are on different devices");
+    TORCH_CHECK(!operand.defined() || operand.device() == backend.memory(),
+                "a chain's tensors are on different devices");
   }
   return backend.kernels().Supports(kernel.get()) ? std::optional(std::move(kernel)) : std::nullopt;
 }
@@ -136,8 +141,68 @@ kernels::Chain KernelChain::WithGradients(const std::vector<at::Tensor>& gradien
 }
 
 at::Tensor RunChain(const Chain& chain, const at::Tensor& input, const Backend& backend) {
-  const std::optional<KernelChain> kernel = Fuse(chain, input, backend);
+  CheckInput(input, backend);
+  const std::optional<KernelChain> kernel = Fuse(chain, input.size(1), backend);
   return kernel ? RunFused(*kernel, input, backend) : RunPlain(chain, input);
+}
+
+PreparedChain::PreparedChain(Chain chain, int inputs, const Backend& backend)
+    : chain_(std::move(chain)), backend_(backend), kernel_(Fuse(chain_, inputs, backend)) {}
+
+at::Tensor PreparedChain::Forward(const at::Tensor& input, const int32_t* live) const {
+  const at::Tensor output = input.new_empty({input.size(0), chain_.outputs()});
+  ForwardInto(input, live, output);
+  return output;
+}
+
+void PreparedChain::ForwardInto(const at::Tensor& input, const int32_t* live, const at::Tensor& output) const {
+  CheckInput(input, backend_);
+  if (!kernel_) {
+    const at::NoGradGuard no_gradients;
+    output.copy_(RunPlain(chain_, input));
+    return;
+  }
+  kernels::Chain chain = kernel_->get();
+  chain.live_points = live;
+  backend_.kernels().ChainForward(chain, Pointer(input.contiguous()), input.size(0), Pointer(output));
+}
+
+kernels::Chain PreparedChain::WithGradients() {
+  const std::vector<at::Tensor>& operands = kernel_.value().operands();
+  // The kernel adds straight to a parameter's gradient. That of a computed tensor goes on through autograd.
+  for (const at::Tensor& operand : std::span(operands).subspan(gradients_.size()))
+    gradients_.push_back(!NeedsGradient(operand) ? at::Tensor()
+                         : operand.is_leaf()     ? GradientOf(operand)
+                                                 : operand.detach().new_zeros(operand.sizes()));
+  return kernel_->WithGradients(gradients_);
+}
+
+at::Tensor PreparedChain::Backward(const at::Tensor& input, const at::Tensor& output_gradient, const int32_t* live,
+                                   bool to_input) {
+  CheckInput(input, backend_);
+  if (!kernel_) {
+    const at::Tensor leaf = input.detach().set_requires_grad(to_input);
+    if (const at::Tensor output = RunPlain(chain_, leaf); output.requires_grad())
+      output.backward(output_gradient, /*retain_graph=*/true);
+    return leaf.grad();
+  }
+  kernels::Chain chain = WithGradients();
+  chain.live_points = live;
+  const at::Tensor input_gradient = to_input ? input.new_empty(input.sizes()) : at::Tensor();
+  backend_.kernels().ChainBackward(chain, Pointer(input.contiguous()), input.size(0), Pointer(output_gradient),
+                                   Pointer(input_gradient));
+  return input_gradient;
+}
+
+void PreparedChain::Finish() {
+  std::vector<at::Tensor> computed, gradients;
+  for (size_t i = 0; kernel_ && i < gradients_.size(); ++i) {
+    if (!gradients_[i].defined() || kernel_->operands()[i].is_leaf()) continue;
+    computed.push_back(kernel_->operands()[i]);
+    gradients.push_back(std::move(gradients_[i]));
+  }
+  gradients_.clear();
+  if (!computed.empty()) torch::autograd::backward(computed, gradients, /*retain_graph=*/true);
 }
 
 at::Tensor BackpropagateSquaredError(const at::Tensor& values, const at::Tensor& target, double weight) {
@@ -152,36 +217,25 @@ void SquaredError::Add(const at::Tensor& input, const at::Tensor& target, double
               "the target has the wrong shape");
   const at::Tensor targets = estimates_ == 1 ? target.contiguous() : target.repeat({1, estimates_});
   const int64_t unreported = chain_.outputs() - target.size(1);
-  if (!loss_.defined()) {
+  CheckInput(input, backend_);
+  if (!prepared_) {
     loss_ = input.new_zeros({});
-    kernel_ = Fuse(chain_, input, backend_);
-    // The kernel adds straight to a parameter's gradient. That of a computed tensor goes on through autograd.
-    for (const at::Tensor& operand : kernel_ ? kernel_->operands() : std::vector<at::Tensor>()) {
-      gradients_.push_back(!NeedsGradient(operand) ? at::Tensor()
-                           : operand.is_leaf()     ? GradientOf(operand)
-                                                   : input.new_zeros(operand.sizes()));
-    }
+    prepared_.emplace(chain_, input.size(1), backend_);
   }
-  if (!kernel_) {
+  if (!prepared_->fused()) {
     const at::Tensor values = RunPlain(chain_, input);
     BackpropagateSquaredError(values, targets, weight / estimates_);
     loss_.add_((values.detach().slice(1, unreported) - target).square().sum(), weight / estimates_);
     return;
   }
-  kernels::Chain chain = kernel_->WithGradients(gradients_);
+  kernels::Chain chain = prepared_->WithGradients();
   chain.unreported = unreported;
   backend_.kernels().ChainSquaredError(chain, Pointer(input.contiguous()), input.size(0), Pointer(targets),
                                        weight / estimates_, Pointer(loss_));
 }
 
 at::Tensor SquaredError::Finish() {
-  std::vector<at::Tensor> computed, gradients;
-  for (size_t i = 0; kernel_ && i < gradients_.size(); ++i) {
-    if (!gradients_[i].defined() || kernel_->operands()[i].is_leaf()) continue;
-    computed.push_back(kernel_->operands()[i]);
-    gradients.push_back(std::move(gradients_[i]));
-  }
-  if (!computed.empty()) torch::autograd::backward(computed, gradients, /*retain_graph=*/true);
+  if (prepared_) prepared_->Finish();
   return estimates_ == 1 ? loss_ : loss_ * estimates_;
 }
 

@@ -60,10 +60,36 @@ class KernelChain {
   std::vector<at::Tensor> operands_;
 };
 
+// A Chain made ready for many calls outside autograd, in either form. Its backward pass runs forward again, and adds to
+// the gradients of its parameters. The const calls are thread-safe.
+//
+// `live` is null, or for a fused chain on a GPU is as kernels::Chain::live_points.
+class PreparedChain {
+ public:
+  PreparedChain(Chain chain, int inputs, const Backend& backend);
+
+  const Chain& chain() const { return chain_; }
+  bool fused() const { return kernel_.has_value(); }
+
+  at::Tensor Forward(const at::Tensor& input, const int32_t* live) const;
+  void ForwardInto(const at::Tensor& input, const int32_t* live, const at::Tensor& output) const;
+  // Returns the input's gradient if it is asked for, which a grid does not allow.
+  at::Tensor Backward(const at::Tensor& input, const at::Tensor& output_gradient, const int32_t* live, bool to_input);
+  // The fused chain with its gradients attached.
+  kernels::Chain WithGradients();
+  // Takes the gradients of computed weights on to the parameters. The graph behind them is kept, for a penalty that
+  // shares it.
+  void Finish();
+
+ private:
+  Chain chain_;
+  Backend backend_;
+  std::optional<KernelChain> kernel_;
+  std::vector<at::Tensor> gradients_;  // One per operand of the kernel.
+};
+
 // Backpropagates the squared error of a Chain over a batch that comes in chunks. The fused form is the shortcut: one
 // pass per chunk that keeps no activations, and one through whatever computed the weights.
-//
-// The graph behind the weights is kept, for a penalty that shares it.
 class SquaredError {
  public:
   SquaredError(Chain chain, const Backend& backend) : chain_(std::move(chain)), backend_(backend) {}
@@ -77,8 +103,7 @@ class SquaredError {
  private:
   Chain chain_;
   Backend backend_;
-  std::optional<KernelChain> kernel_;
-  std::vector<at::Tensor> gradients_;  // One per operand of the kernel.
+  std::optional<PreparedChain> prepared_;
   at::Tensor loss_;
   int64_t estimates_ = 1;
 };

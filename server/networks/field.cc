@@ -10,10 +10,16 @@ NamedTensors ChainField::Evaluate(const FieldInput& input, const Backend& backen
 }
 
 std::unique_ptr<Field> MakeField(const v1::FitOptions& options, const FieldShape& shape, Parameters& parameters) {
+  if (options.network().has_banf()) return MakeBanf(options, shape, parameters);
+  return MakeNetwork(options.network(), shape, MakeEncoding(options.encoding(), shape, parameters), parameters);
+}
+
+std::unique_ptr<Field> MakeNetwork(const v1::NetworkOptions& options, const FieldShape& shape,
+                                   std::unique_ptr<Encoding> encoding, Parameters& parameters) {
   const auto make = [&](std::unique_ptr<Field> (*network)(NetworkParts)) {
-    return network({options.network(), shape, MakeEncoding(options.encoding(), shape, parameters), parameters});
+    return network({options, shape, std::move(encoding), parameters});
   };
-  switch (options.network().kind_case()) {
+  switch (options.kind_case()) {
     case v1::NetworkOptions::kMlp:
       return make(MakeMlp);
     case v1::NetworkOptions::kSiren:
@@ -35,7 +41,6 @@ std::unique_ptr<Field> MakeField(const v1::FitOptions& options, const FieldShape
     case v1::NetworkOptions::kSmn:
       return make(MakeSmn);
     case v1::NetworkOptions::kBanf:
-      return MakeBanf(options, shape, parameters);
     case v1::NetworkOptions::KIND_NOT_SET:
       break;
   }

@@ -90,5 +90,8 @@ class ChainField : public Field {
 // Declares the field's parameters in `parameters`, which must outlive it. `options` are complete and in range. Throws
 // std::invalid_argument if they contradict each other.
 std::unique_ptr<Field> MakeField(const v1::FitOptions& options, const FieldShape& shape, Parameters& parameters);
+// The same after any encoding, for every network but BANF, which makes its own.
+std::unique_ptr<Field> MakeNetwork(const v1::NetworkOptions& options, const FieldShape& shape,
+                                   std::unique_ptr<Encoding> encoding, Parameters& parameters);
 
 }  // namespace inr

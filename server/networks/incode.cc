@@ -73,7 +73,9 @@ class Incode final : public Stack {
                       {Kind::kSine, static_cast<float>(incode.omega())},
                       [&](int index, int inputs) { return SirenBound(index, inputs, incode.omega()); }}),
         stored_(parts.parameters.Declare({.name = "scalars", .shape = {kScalars}, .trained = false})),
-        extractor_(MakeExtractor(incode, parts.shape, parts.parameters)),
+        extractor_(MakeExtractor(
+            incode, parts.shape.observed_size.empty() ? parts.shape : FieldShape{parts.shape.observed_size, 3},
+            parts.parameters)),
         harmonizer_(incode, extractor_->outputs(), parts.parameters),
         penalties_(parts.parameters.KeepConstant(at::tensor(
             {incode.amplitude_penalty(), incode.frequency_penalty(), incode.phase_penalty(), incode.offset_penalty()},

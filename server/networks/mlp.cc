@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <stdexcept>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -44,6 +45,15 @@ class Mlp final : public Stack {
                       }}) {
     if (options().mlp().initialization() == v1::MlpOptions::HE && !encoding().feature_roles().empty())
       StartAsDecoder(parts.shape.outputs);
+    if (skip_layer() == 0) return;
+    if (skip_layer() >= options().hidden_layers())
+      throw std::invalid_argument(
+          absl::StrCat("option skip_layer is ", skip_layer(), ", but must be below hidden_layers"));
+    const double bound = layers_[skip_layer()].weight->matrix_bound;
+    skip_ = &parts.parameters.Declare({.name = "skip.weight",
+                                       .shape = {options().width(), encoding().outputs()},
+                                       .initialize = Uniform(bound),
+                                       .matrix_bound = bound});
   }
 
   std::string kinks() const override {
@@ -54,6 +64,18 @@ class Mlp final : public Stack {
   }
 
  private:
+  int skip_layer() const { return options().mlp().skip_layer(); }
+
+  void Append(Chain& chain, std::optional<int> level) const override {
+    const int input = chain.last();
+    Stack::Append(chain, level);
+    if (skip_ == nullptr) return;
+    // A layer that reads two sources side by side is the sum of two products.
+    const int at = input + 1 + skip_layer();
+    chain.layers[at].wiring = Wiring{.source = at - 1, .addend = at};
+    chain.layers.insert(chain.layers.begin() + at, {.weight = skip_->value, .wiring = Wiring{input}});
+  }
+
   static kernels::Activation Rectifier(const v1::NetworkOptions& options) {
     return {.kind = options.mlp().activation() == v1::MlpOptions::SWISH ? Kind::kSwish : Kind::kRelu, .scale = 8};
   }
@@ -96,6 +118,8 @@ class Mlp final : public Stack {
       std::iota(roles.begin(), roles.end(), 0);
     }
   }
+
+  const Parameter* skip_ = nullptr;
 };
 
 }  // namespace

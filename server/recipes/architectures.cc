@@ -7,8 +7,14 @@ using Encoding = v1::EncodingOptions;
 using Network = v1::NetworkOptions;
 
 constexpr EncodingKind kEncodings[] = {
-    {"none", Encoding::KIND_NOT_SET}, {"positional", Encoding::kPositional}, {"fourier", Encoding::kFourier},
-    {"hash-grid", Encoding::kGrid},   {"multi-grid", Encoding::kGrid},       {"dense-grid", Encoding::kGrid},
+    {"none", Encoding::KIND_NOT_SET},
+    {"positional", Encoding::kPositional},
+    {"fourier", Encoding::kFourier},
+    {"hash-grid", Encoding::kGrid},
+    {"multi-grid", Encoding::kGrid},
+    {"dense-grid", Encoding::kGrid},
+    {"integrated", Encoding::kPositional, true},
+    {"multisampled", Encoding::kGrid, true},
 };
 
 constexpr ArchitectureKind kArchitectures[] = {
@@ -34,6 +40,11 @@ constexpr ArchitectureKind kArchitectures[] = {
     {"tuner", "none", Network::kTuner, CompleteTuner,
      "Sines of fixed whole frequencies, then bounded sine layers (TUNER)."},
     {"smn", "none", Network::kSmn, CompleteSmn, "A learned mixture of sines, then masked filters (SMN)."},
+    {"nerf", "positional", Network::kMlp, nullptr, "The original NeRF, with a coarse and a fine network."},
+    {"mip-nerf", "integrated", Network::kMlp, nullptr,
+     "NeRF on cones, with the positional encoding integrated over each piece (mip-NeRF)."},
+    {"zip-nerf", "multisampled", Network::kMlp, nullptr,
+     "A hash grid read at six points of each piece of a cone, behind proposal networks (Zip-NeRF)."},
 };
 
 }  // namespace

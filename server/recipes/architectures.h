@@ -13,13 +13,14 @@ namespace inr {
 struct EncodingKind {
   std::string_view name;
   v1::EncodingOptions::KindCase options;
+  bool only_for_scenes = false;
 };
 
 struct ArchitectureKind {
   std::string_view name;
   std::string_view encoding;
   v1::NetworkOptions::KindCase network;
-  // Also sets the batch, and the steps if there is no budget of steps or time.
+  // Also sets the batch, and the steps if there is no budget of steps or time. Null if it fits only scenes.
   void (*complete)(const Recipe& recipe);
   std::string_view description;
 };
@@ -27,7 +28,10 @@ struct ArchitectureKind {
 // Where several have the same options, the first is meant by those alone.
 std::span<const EncodingKind> EncodingKinds();
 
-// The first is what `auto` picks: on pictures it is the best at every size and budget measured.
+// What `auto` picks: each is the best at every size and budget measured.
+inline constexpr std::string_view kBestForPictures = "multi-grid";
+inline constexpr std::string_view kBestForScenes = "hash-grid";
+
 std::span<const ArchitectureKind> ArchitectureKinds();
 
 }  // namespace inr

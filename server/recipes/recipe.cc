@@ -5,8 +5,7 @@
 
 #include "server/base/checked_size.h"
 #include "server/base/limits.h"
-#include "server/networks/domain.h"
-#include "server/networks/field.h"
+#include "server/serving/field_model.h"
 #include "server/serving/packing.h"
 
 namespace inr {
@@ -21,11 +20,20 @@ constexpr double kProductsPerSecond = 1e11;
 // grows with the square of its frequency.
 double DetailedShare(const v1::Domain& domain) { return std::min(1.0, std::sqrt(domain.detail() / 0.01)); }
 
+// A fit works out a scene's bounds again, and no proportions give more parameters than a cube's.
+v1::Domain InCube(v1::Domain domain) {
+  v1::SceneLayout& layout = *domain.mutable_scene()->mutable_layout();
+  layout.set_space(v1::SceneLayout::BOUNDED);
+  std::ranges::fill(*layout.mutable_lower(), 0);
+  std::ranges::fill(*layout.mutable_upper(), 1);
+  return domain;
+}
+
 }  // namespace
 
 ParameterCounts CountParameters(const v1::Domain& domain, const v1::FitOptions& options) {
   Parameters parameters;
-  MakeField(options, ShapeOf(domain), parameters);
+  MakeFieldOn(domain.has_scene() ? InCube(domain) : domain, options, parameters);
   ParameterCounts counts{.trained = parameters.count(&Parameter::trained),
                          .network = 0,
                          .stored = MaxPackedCount(parameters, options.training())};

@@ -13,8 +13,10 @@
 #include "server/base/limits.h"
 #include "server/base/status.h"
 #include "server/networks/domain.h"
+#include "server/render/radiance_field.h"
 #include "server/serving/packing.h"
 #include "server/serving/predictor.h"
+#include "server/serving/radiance_model.h"
 #include "server/serving/renderer.h"
 #include "server/tensors/guarded.h"
 
@@ -128,6 +130,11 @@ Arithmetic ArithmeticOf(const v1::Model& description) {
 
 }  // namespace
 
+std::unique_ptr<Field> MakeFieldOn(const v1::Domain& domain, const v1::FitOptions& options, Parameters& parameters) {
+  if (domain.has_scene()) return std::make_unique<RadianceField>(options, domain, parameters);
+  return MakeField(options, ShapeOf(domain), parameters);
+}
+
 void DescribeLevels(const Field& field, v1::Model& description) {
   description.clear_levels();
   for (const std::vector<double>& band : field.bands()) {
@@ -137,13 +144,16 @@ void DescribeLevels(const Field& field, v1::Model& description) {
 
 absl::StatusOr<std::shared_ptr<const Model>> BuildModel(const ModelFile& file, Backend backend) {
   backend.arithmetic = ArithmeticOf(file.description);
+  const v1::Domain& domain = file.description.domain();
+  if (domain.has_scene()) backend.device = &backend.device->for_scenes();
   auto parameters = std::make_unique<Parameters>();
-  std::unique_ptr<Field> field = MakeField(file.description.options(), ShapeOf(file.description.domain()), *parameters);
+  std::unique_ptr<Field> field = MakeFieldOn(domain, file.description.options(), *parameters);
   if (const int64_t count = parameters->count(&Parameter::stored); count > limits::kTrainedParameters) {
     return Invalid("it unpacks to ", count, " parameters, and the limit is ", limits::kTrainedParameters);
   }
   INR_RETURN_IF_ERROR(Unpack(file.packed, *parameters));
   parameters->MoveTo(backend.memory());
+  if (domain.has_scene()) return MakeRadianceModel(file.description, std::move(parameters), std::move(field), backend);
   return std::make_shared<FieldModel>(file.description, std::move(parameters), std::move(field), backend);
 }
 

@@ -11,6 +11,9 @@
 
 namespace inr {
 
+// MakeField for a sampled signal, and a RadianceField for a scene.
+std::unique_ptr<Field> MakeFieldOn(const v1::Domain& domain, const v1::FitOptions& options, Parameters& parameters);
+
 // Sets the description's levels of detail to the field's.
 void DescribeLevels(const Field& field, v1::Model& description);
 

@@ -12,6 +12,9 @@
 #include "server/base/limits.h"
 #include "server/base/status.h"
 #include "server/networks/option_fields.h"
+#include "server/scenes/camera.h"
+#include "server/scenes/layout.h"
+#include "server/scenes/views.h"
 #include "server/tensors/safetensors.h"
 
 namespace inr {
@@ -31,8 +34,24 @@ std::string Checksum(const std::string& description, const NamedTensors& tensors
   return absl::StrCat(absl::Hex(static_cast<uint32_t>(crc), absl::kZeroPad8));
 }
 
+absl::Status CheckScene(const v1::Scene& scene) {
+  INR_RETURN_IF_ERROR(Annotate(CheckLayout(scene.layout()), "its layout"));
+  if (scene.views_size() > limits::kSceneViews || ViewsOf(scene, /*held_out=*/false).empty())
+    return Invalid("its scene must have from 1 to ", limits::kSceneViews, " training views");
+  for (const v1::Scene::View& view : scene.views()) {
+    const absl::StatusOr<v1::Camera> checked = CheckedCamera(view.camera());
+    INR_RETURN_IF_ERROR(Annotate(checked.status(), absl::StrCat("its camera ", Quoted(view.camera().name()))));
+    if (view.camera().axes() != v1::Camera::OPENGL) return Invalid("its cameras must have OpenGL axes");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckDomain(const v1::Domain& domain) {
   const auto is_side = [](int64_t side) { return side >= 1 && side <= limits::kPictureSide; };
+  if (domain.has_scene()) {
+    if (!domain.size().empty() || domain.channels() != 3) return Invalid("its domain is not that of a scene");
+    return CheckScene(domain.scene());
+  }
   if (domain.size_size() != 2 || !std::ranges::all_of(domain.size(), is_side) ||
       SaturatingProduct(domain.size()) > limits::kPicturePixels) {
     return Invalid("its domain is not the size of a picture");
@@ -92,6 +111,8 @@ absl::StatusOr<ModelFile> ReadModelFile(std::string_view bytes) {
   }
   INR_RETURN_IF_ERROR(CheckDomain(file.description.domain()));
   INR_RETURN_IF_ERROR(CheckOptionsComplete(file.description.options()));
+  if (file.description.domain().has_scene() != file.description.options().has_radiance())
+    return Invalid("it must have the options of a radiance field if its domain is a scene, and only then");
   if (file.description.parameter_count() != CountElements(file.packed)) {
     return Invalid("it declares ", file.description.parameter_count(), " parameters, but holds ",
                    CountElements(file.packed));

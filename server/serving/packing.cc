@@ -125,6 +125,11 @@ absl::StatusOr<at::Tensor> UnpackOne(const Parameter& parameter, NamedTensors& p
     return Invalid("its shape is [", absl::StrJoin(stored.sizes(), ", "), "], not [", absl::StrJoin(shape, ", "), "]");
   }
 
+  if (parameter.group == Parameter::Group::kBits) {
+    if (stored.scalar_type() != at::kInt || mask.defined() || scale.defined())
+      return Invalid("it is not plain 32-bit words");
+    return stored.clone();
+  }
   at::Tensor value = at::zeros(parameter.shape);
   const std::span<float> all = Elements(value);
   if (stored.scalar_type() == at::kChar && scale.defined() && scale.scalar_type() == at::kFloat &&
@@ -165,7 +170,7 @@ absl::StatusOr<NamedTensors> Pack(const Parameters& trained, const v1::TrainingO
   std::vector<kernels::WeightedArray> grids;
   for (Parameter& parameter : parameters) {
     parameter.value = parameter.value.detach().cpu();
-    if (!AllFinite(parameter.value))
+    if (parameter.value.is_floating_point() && !AllFinite(parameter.value))
       return absl::OutOfRangeError(absl::StrCat("the fit diverged: ", parameter.name, " is not finite"));
     if (IsGrid(parameter))
       grids.push_back({parameter.value.data_ptr<float>(), parameter.value.numel(), parameter.importance});

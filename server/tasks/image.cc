@@ -8,6 +8,7 @@
 
 #include "server/evaluation/hold_out.h"
 #include "server/evaluation/measures.h"
+#include "server/evaluation/scorer.h"
 #include "server/networks/domain.h"
 #include "server/serving/predictor.h"
 #include "server/tasks/pixel_source.h"
@@ -41,7 +42,7 @@ void AdoptScale(const v1::Domain& start, v1::Domain& domain) {
 class ImageTask final : public SignalTask {
  public:
   ImageTask(Signal signal, const Backend& backend, const TaskOptions& options)
-      : hold_out_(signal.domain.size(0) * signal.domain.size(1), options.hold_out, options.seed),
+      : hold_out_(signal.domain.size(0) * signal.domain.size(1), options.fit.hold_out(), options.fit.seed()),
         probe_(hold_out_.Subset(kProbePixels)),
         seen_(WithoutHeldOut(signal, hold_out_)),
         truth_{seen_.domain, std::move(signal.arrays)},
@@ -50,7 +51,7 @@ class ImageTask final : public SignalTask {
         position_(at::empty({backend.device->is_gpu() ? 1 << 20 : 1 << 16, 2}, backend.memory())),
         target_(position_.new_empty({position_.size(0), seen_.domain.channels()})) {
     if (options.start != nullptr) AdoptScale(*options.start, seen_.domain);
-    if (options.sampling == v1::TrainingOptions::CONTINUOUS) {
+    if (options.fit.training().sampling() == v1::TrainingOptions::CONTINUOUS) {
       source_ = std::make_unique<ContinuousSource>(seen_, backend.memory());
     } else {
       source_ = std::make_unique<PixelSource>(seen_, backend.memory(), hold_out_);
@@ -100,7 +101,9 @@ class ImageTask final : public SignalTask {
     return Psnr(squares / values.size(), PeakOf(truth_.domain));
   }
 
-  Scorer ScorerOf(const Model& model) const override { return {model, truth_, compute_, {.hold_out = &hold_out_}}; }
+  std::unique_ptr<Scoring> ScorerOf(const Model& model) const override {
+    return std::make_unique<Scorer>(model, truth_, compute_, Scorer::Options{.hold_out = &hold_out_});
+  }
 
  private:
   HoldOut hold_out_;

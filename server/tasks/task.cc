@@ -2,6 +2,7 @@
 
 #include "server/evaluation/measures.h"
 #include "server/tasks/image.h"
+#include "server/tasks/radiance.h"
 
 namespace inr {
 
@@ -9,7 +10,8 @@ double Task::Psnr(double mean_squared_error, double peak) { return inr::Psnr(mea
 
 std::span<const TaskKind> TaskKinds() {
   static constexpr TaskKind kKinds[] = {
-      {"image", MakeImageTask},
+      {"image", false, MakeImageTask},
+      {"radiance", true, MakeRadianceTask},
   };
   return kKinds;
 }

@@ -7,10 +7,10 @@
 #include <string_view>
 
 #include "ATen/core/Tensor.h"
-#include "inr/v1/training.pb.h"
+#include "inr/v1/options.pb.h"
 
 #include "server/base/signal.h"
-#include "server/evaluation/scorer.h"
+#include "server/evaluation/scoring.h"
 #include "server/networks/field.h"
 #include "server/serving/model.h"
 #include "server/tensors/uploaded.h"
@@ -30,6 +30,8 @@ class Task {
  public:
   virtual ~Task() = default;
 
+  // Called before each step, and never recorded. `progress` is the share of the budget that is spent.
+  virtual void BeforeStep(const Step& /*step*/, double /*progress*/) {}
   // Adds the gradient of one batch's loss to the field's parameters, and returns that loss as a scalar.
   virtual at::Tensor Backpropagate(const Field& field, const Step& step) = 0;
 
@@ -55,28 +57,30 @@ class SignalTask : public Task {
   // As FieldStart::observed returns it.
   virtual at::Tensor Observed() const = 0;
 
+  // Called once the field has started, and before a checkpoint is restored. The field outlives the last step.
+  virtual void Start(const Field& /*field*/, bool /*continued*/) {}
+
   // The probe is a fixed few of the held-out samples. It is empty if there are none.
   virtual int64_t probe_size() const = 0;
   virtual double ProbePsnr(const Field& field, const Backend& backend) const = 0;
 
   // For the training and the held-out samples. The task and `model` must outlive it.
-  virtual Scorer ScorerOf(const Model& model) const = 0;
+  virtual std::unique_ptr<Scoring> ScorerOf(const Model& model) const = 0;
 };
 
 struct TaskOptions {
-  double hold_out = 0;  // The share of the samples, which `seed` picks.
-  uint64_t seed = 0;
-  v1::TrainingOptions::Sampling sampling = v1::TrainingOptions::CENTRES;
+  v1::FitOptions fit;
   // The domain of the model whose weights the fit starts from, or null. It is not kept.
   const v1::Domain* start = nullptr;
 };
 
 struct TaskKind {
   std::string_view name;
+  bool of_scenes;
   std::unique_ptr<SignalTask> (*make)(Signal signal, const Backend& backend, const TaskOptions& options);
 };
 
-// Every task. The first is the default.
+// Every task. The first that suits a signal is its default.
 std::span<const TaskKind> TaskKinds();
 
 // A field's squared error over a batch that comes in chunks, as SquaredError is a Chain's. Takes the shortcut if it

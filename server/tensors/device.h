@@ -20,9 +20,9 @@ class Device {
   using Priority = ComputePool::Priority;
 
   // What has a fused form, and so can be replaced by its plain one.
-  enum class Operation : uint8_t { kChain, kComposite, kSampling, kThreshold, kAdam, kReplay };
-  static constexpr std::array<std::string_view, 6> kOperationNames = {"chain",     "composite", "sampling",
-                                                                      "threshold", "adam",      "replay"};
+  enum class Operation : uint8_t { kChain, kRays, kSampling, kThreshold, kAdam, kReplay };
+  static constexpr std::array<std::string_view, 6> kOperationNames = {"chain",     "rays", "sampling",
+                                                                      "threshold", "adam", "replay"};
 
   struct Usage {
     int64_t total_bytes;
@@ -61,12 +61,19 @@ class Device {
   bool trusts(Operation operation) const { return !distrusted_[static_cast<int>(operation)]; }
   bool trusts_all() const { return distrusted_.none(); }
   // From now on the operation runs in its plain form. Only before the device is shared.
-  void Distrust(Operation operation) { distrusted_[static_cast<int>(operation)] = true; }
+  void Distrust(Operation operation) {
+    distrusted_[static_cast<int>(operation)] = true;
+    if (operation == Operation::kRays) host_ = std::make_unique<Device>(pool_);
+  }
+  // Where scenes are fitted and rendered. The operations on rays have no plain form, so the host stands in for a device
+  // that gets them wrong.
+  const Device& for_scenes() const { return host_ == nullptr ? *this : *host_; }
 
  private:
   ComputePool& pool_;
   std::array<kernels::CpuKernels, 2> cpu_kernels_;
   std::bitset<kOperationNames.size()> distrusted_;
+  std::unique_ptr<Device> host_;
 };
 
 }  // namespace inr

@@ -27,13 +27,18 @@ const at::Tensor& GradientOf(const at::Tensor& leaf) {
   return leaf.grad();
 }
 
-Parameter& Parameters::Declare(Parameter parameter) { return parameters_.emplace_back(std::move(parameter)); }
+Parameter& Parameters::Declare(Parameter parameter) {
+  parameter.name.insert(0, prefix_);
+  return parameters_.emplace_back(std::move(parameter));
+}
 
 void Parameters::Initialize(uint64_t seed, c10::Device memory) {
   // The generator reads only the low half of its seed. It is the host's, so that every device starts alike.
   const at::Generator generator = at::detail::createCPUGenerator(seed ^ (seed >> 32));
   for (Parameter& parameter : parameters_) {
-    parameter.value = at::zeros(parameter.shape, parameter.initialize ? c10::kCPU : memory);
+    parameter.value =
+        at::zeros(parameter.shape, at::device(parameter.initialize ? c10::kCPU : memory)
+                                       .dtype(parameter.group == Parameter::Group::kBits ? at::kInt : at::kFloat));
     if (parameter.initialize) parameter.initialize(parameter.value, generator);
   }
   MoveTo(memory);
@@ -47,7 +52,9 @@ void Parameters::MoveTo(c10::Device memory) {
   for (at::Tensor& constant : constants_) constant = constant.to(memory);
 }
 
-int64_t Parameters::count() const { return count(Parameter::Group::kNetwork) + count(Parameter::Group::kGrid); }
+int64_t Parameters::count() const {
+  return count(Parameter::Group::kNetwork) + count(Parameter::Group::kGrid) + count(Parameter::Group::kBits);
+}
 
 int64_t Parameters::count(Parameter::Group group) const {
   int64_t sum = 0;

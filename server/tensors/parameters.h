@@ -28,8 +28,8 @@ struct Parameter {
   using Initializer = std::function<void(const at::Tensor&, const at::Generator&)>;
   // What `first_rate` and `bias_rate` apply to.
   enum class Role : uint8_t { kOther, kFirstWeight, kBias };
-  // Each group has its own learning rate. Only grids are pruned and quantised.
-  enum class Group : uint8_t { kNetwork, kGrid };
+  // Each group has its own learning rate. Only grids are pruned and quantised. Bits are int32, and never trained.
+  enum class Group : uint8_t { kNetwork, kGrid, kBits };
 
   std::string name;
   std::vector<int64_t> shape;
@@ -70,6 +70,8 @@ class Parameters {
 
   // The reference lasts as long as this object.
   Parameter& Declare(Parameter parameter);
+  // Goes before the names that are declared from now on.
+  void set_prefix(std::string prefix) { prefix_ = std::move(prefix); }
 
   // Gives every parameter a float32 value that depends on `seed` alone. The trained ones require a gradient.
   void Initialize(uint64_t seed, c10::Device memory = c10::kCPU);
@@ -91,6 +93,7 @@ class Parameters {
  private:
   std::deque<Parameter> parameters_;
   std::deque<at::Tensor> constants_;
+  std::string prefix_;
 };
 
 }  // namespace inr

@@ -10,7 +10,6 @@
 
 #include "server/base/status.h"
 #include "server/evaluation/evaluate.h"
-#include "server/networks/domain.h"
 #include "server/networks/option_fields.h"
 #include "server/serving/field_model.h"
 #include "server/serving/packing.h"
@@ -35,7 +34,8 @@ constexpr int64_t kSamplesPerProbeSample = 64;
 struct Candidate {
   ModelFile file;
   std::shared_ptr<const Model> model;
-  Scorer scorer;
+  // Against the signal, and then against the reference if there is one.
+  std::vector<std::unique_ptr<Scoring>> scorings;
 };
 
 class FieldFit final : public Fit {
@@ -46,7 +46,7 @@ class FieldFit final : public Fit {
         backend_(backend),
         task_(std::move(task)),
         reference_(std::move(reference)),
-        field_(MakeField(options_, ShapeOf(task_->domain()), parameters_)) {}
+        field_(MakeFieldOn(task_->domain(), options_, parameters_)) {}
 
   // A recorded step is released in this fit's turn on the device, and not while another fit records.
   ~FieldFit() override {
@@ -62,6 +62,7 @@ class FieldFit final : public Fit {
       for (const Parameter& parameter : parameters_) parameter.value.set_requires_grad(parameter.trained);
     }
     field_->Start({[this] { return task_->Observed(); }, std::move(pretrained), start.has_value()}, backend_);
+    task_->Start(*field_, start.has_value());
     trainer_ = std::make_unique<Trainer>(options_, parameters_, *field_, *task_, backend_);
     return absl::OkStatus();
   }
@@ -86,13 +87,25 @@ class FieldFit final : public Fit {
         progress_ = trainer_->progress();
         INR_RETURN_IF_ERROR(UpdateDone());
         UpdateCurve();
+        if (absl::Now() >= end) return absl::OkStatus();
+      }
+      // Rendering a scene's views may take longer than its fit did, so that too is done in slices.
+      if (!done() && !candidate_) {
+        INR_ASSIGN_OR_RETURN(ModelFile file, Snapshot());
+        INR_RETURN_IF_ERROR(Nominate(std::move(file)));
+      }
+      while (!done()) {
+        INR_ASSIGN_OR_RETURN(const bool finished, candidate_->scorings[scored_]->Advance());
+        scored_ += finished ? 1 : 0;
         if (absl::Now() >= end) break;
       }
       return absl::OkStatus();
     });
   }
 
-  bool done() const override { return done_; }
+  bool done() const override {
+    return done_ && (!task_->domain().has_scene() || (candidate_ && scored_ == candidate_->scorings.size()));
+  }
   v1::Progress progress() const override { return progress_; }
   int64_t samples() const override { return (progress_.step() - resumed_step_) * options_.batch_size(); }
 
@@ -121,10 +134,9 @@ class FieldFit final : public Fit {
         INR_RETURN_IF_ERROR(Nominate(std::move(file)));
       }
       v1::Model& description = candidate_->file.description;
-      INR_RETURN_IF_ERROR(AddScores(candidate_->scorer, description));
-      if (reference_) {
-        Scorer scorer(*candidate_->model, *reference_, backend_.compute(), {.split = v1::Score::REFERENCE});
-        INR_RETURN_IF_ERROR(AddScores(scorer, description));
+      for (const std::unique_ptr<Scoring>& scoring : candidate_->scorings) {
+        INR_ASSIGN_OR_RETURN(const std::vector<v1::Score> scores, scoring->Scores(options_.score_gradients()));
+        description.mutable_scores()->Add(scores.begin(), scores.end());
       }
       progress_.set_psnr(description.scores(0).psnr());
       progress_.set_fraction(1);
@@ -161,13 +173,9 @@ class FieldFit final : public Fit {
 
   absl::Status Nominate(ModelFile file) {
     INR_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, BuildModel(file, backend_));
-    candidate_ = std::make_unique<Candidate>(std::move(file), model, task_->ScorerOf(*model));
-    return absl::OkStatus();
-  }
-
-  absl::Status AddScores(Scorer& scorer, v1::Model& description) const {
-    INR_ASSIGN_OR_RETURN(const std::vector<v1::Score> scores, scorer.Scores(options_.score_gradients()));
-    description.mutable_scores()->Add(scores.begin(), scores.end());
+    candidate_ = std::make_unique<Candidate>(std::move(file), model);
+    candidate_->scorings.push_back(task_->ScorerOf(*model));
+    if (reference_) candidate_->scorings.push_back(ReferenceScoring(*model, *reference_, backend_.compute()));
     return absl::OkStatus();
   }
 
@@ -180,7 +188,7 @@ class FieldFit final : public Fit {
     }
     INR_ASSIGN_OR_RETURN(ModelFile file, Snapshot());
     INR_RETURN_IF_ERROR(Nominate(std::move(file)));
-    const absl::StatusOr<double> psnr = candidate_->scorer.PsnrAlone();
+    const absl::StatusOr<double> psnr = candidate_->scorings.front()->PsnrAlone();
     done_ = psnr.ok() && *psnr >= options_.target_psnr();
     if (!done_) candidate_.reset();
     return psnr.status();
@@ -218,7 +226,8 @@ class FieldFit final : public Fit {
   std::unique_ptr<Candidate> candidate_;
   v1::Progress progress_;
   int64_t resumed_step_ = 0;
-  bool done_ = false;
+  bool done_ = false;  // With training.
+  size_t scored_ = 0;  // Of the candidate's scorings.
 };
 
 }  // namespace
@@ -230,7 +239,7 @@ absl::StatusOr<std::unique_ptr<Fit>> Fit::Create(const v1::FitOptions& options, 
   if (kind == TaskKinds().end()) return Invalid("this build has no task ", Quoted(options.task()));
   if (inputs.reference) INR_RETURN_IF_ERROR(CheckReference(inputs.signal.domain, inputs.reference->domain));
   return Guarded(device, Device::Priority::kTraining, [&]() -> absl::StatusOr<std::unique_ptr<Fit>> {
-    TaskOptions task = {options.hold_out(), options.seed(), options.training().sampling()};
+    TaskOptions task = {options};
     std::optional<ModelFile> start;
     if (!inputs.start_model.empty()) {
       absl::StatusOr<ModelFile> file = ReadModelFile(inputs.start_model);
@@ -241,7 +250,8 @@ absl::StatusOr<std::unique_ptr<Fit>> Fit::Create(const v1::FitOptions& options, 
         inputs.pretrained.empty() ? TensorFile() : ReadSafetensors(inputs.pretrained);
     if (!pretrained.ok()) return Invalid("pretrained weights: ", pretrained.status().message());
 
-    const Backend backend = {Form::kFused, &device, Device::Priority::kTraining};
+    const Backend backend = {Form::kFused, kind->of_scenes ? &device.for_scenes() : &device,
+                             Device::Priority::kTraining};
     auto fit = std::make_unique<FieldFit>(options, kind->make(std::move(inputs.signal), backend, task),
                                           std::move(inputs.reference), backend);
     INR_RETURN_IF_ERROR(fit->Start(start, std::move(pretrained->tensors)));

@@ -9,10 +9,11 @@
 
 #include "server/base/limits.h"
 #include "server/base/status.h"
-#include "server/networks/domain.h"
-#include "server/recipes/architectures.h"
+#include "server/recipes/scene_recipes.h"
+#include "server/serving/field_model.h"
 #include "server/tasks/task.h"
 #include "server/tensors/guarded.h"
+#include "server/training/scene_plan.h"
 
 namespace inr {
 namespace {
@@ -72,18 +73,33 @@ absl::StatusOr<const EncodingKind*> ChooseEncoding(const ArchitectureKind& archi
 }
 
 // Sets the encoding and the network, and moves the user's settings into them. Returns the row whose recipe applies.
-absl::StatusOr<const ArchitectureKind*> Select(v1::FitOptions& options) {
+absl::StatusOr<const ArchitectureKind*> Select(v1::FitOptions& options, bool of_scene) {
   const bool is_auto = options.architecture().empty() || options.architecture() == kAuto;
   const auto kinds = ArchitectureKinds();
-  const auto kind = is_auto ? kinds.begin() : std::ranges::find(kinds, options.architecture(), &ArchitectureKind::name);
+  const auto kind = std::ranges::find(kinds,
+                                      !is_auto   ? options.architecture()
+                                      : of_scene ? kBestForScenes
+                                                 : kBestForPictures,
+                                      &ArchitectureKind::name);
   if (kind == kinds.end()) {
     return Invalid("architecture is ", Quoted(options.architecture()), ", but must be one of ", kAuto, ", ",
                    Names(kinds));
   }
+  // SMN does not learn a scene without it.
+  if (of_scene && kind->name == "smn" && options.encoding_name().empty() && !options.has_encoding())
+    options.set_encoding_name("positional");
   INR_ASSIGN_OR_RETURN(const EncodingKind* encoding, ChooseEncoding(*kind, options));
+  if (!of_scene && kind->complete == nullptr)
+    return Invalid("architecture ", kind->name, " fits only posed photographs");
+  if (!of_scene && encoding->only_for_scenes)
+    return Invalid("encoding ", encoding->name, " fits only posed photographs");
+  if (!of_scene && (options.has_radiance() || !options.bounds().empty()))
+    return Invalid("bounds and the options of a radiance field are only for posed photographs");
+  if (of_scene) options.mutable_radiance();
   // Another encoding may turn one architecture into another.
   const auto same = std::ranges::find_if(kinds, [&](const ArchitectureKind& other) {
-    return other.network == kind->network && other.encoding == encoding->name;
+    return kind->complete != nullptr && other.complete != nullptr && other.network == kind->network &&
+           other.encoding == encoding->name;
   });
   const ArchitectureKind& chosen = same == kinds.end() ? *kind : *same;
   options.set_architecture(chosen.name);
@@ -106,7 +122,7 @@ absl::Status ApplySettings(v1::FitOptions& options) {
 // The names and shapes of what a model stores, and its levels' bands.
 auto StoredForm(const v1::FitOptions& options, const v1::Domain& domain) {
   Parameters parameters;
-  const std::unique_ptr<Field> field = MakeField(options, ShapeOf(domain), parameters);
+  const std::unique_ptr<Field> field = MakeFieldOn(domain, options, parameters);
   std::map<std::string, std::vector<int64_t>> shapes;
   for (const Parameter& parameter : parameters) {
     if (parameter.stored) shapes[parameter.name] = parameter.shape;
@@ -120,7 +136,9 @@ absl::Status CheckSize(const v1::Domain& domain, const v1::FitOptions& options) 
     return Invalid("these options train ", trained, " parameters, and the limit is ", limits::kTrainedParameters);
   }
   // Nothing interrupts a step, so none may take more than a few seconds.
-  if (network * options.batch_size() > limits::kStepProducts) {
+  if (domain.has_scene()) {
+    INR_RETURN_IF_ERROR(CheckSceneStep(options, network));
+  } else if (network * options.batch_size() > limits::kStepProducts) {
     return Invalid("batch_size is ", options.batch_size(), ", but a network of ", network,
                    " parameters allows at most ", limits::kStepProducts / network);
   }
@@ -136,21 +154,26 @@ absl::Status CheckSize(const v1::Domain& domain, const v1::FitOptions& options) 
 absl::StatusOr<v1::FitOptions> PlanFit(const v1::FitOptions& requested, const v1::Domain& domain, Processor processor) {
   v1::FitOptions options = requested;
   options.DiscardUnknownFields();
-  if (options.task().empty()) options.set_task(TaskKinds().front().name);
-  if (std::ranges::find(TaskKinds(), options.task(), &TaskKind::name) == TaskKinds().end()) {
+  const std::string_view usual_task = std::ranges::find(TaskKinds(), domain.has_scene(), &TaskKind::of_scenes)->name;
+  if (options.task().empty()) options.set_task(usual_task);
+  const auto task = std::ranges::find(TaskKinds(), options.task(), &TaskKind::name);
+  if (task == TaskKinds().end())
     return Invalid("task is ", Quoted(options.task()), ", but must be one of ", Names(TaskKinds()));
-  }
+  if (task->of_scenes != domain.has_scene())
+    return Invalid("task is ", task->name, ", but ",
+                   domain.has_scene() ? "posed photographs need " : "this file needs ", usual_task);
   if (options.preset().empty()) options.set_preset(kFastPreset);
   if (options.preset() != kFastPreset && options.preset() != kPaperPreset) {
     return Invalid("preset is ", Quoted(options.preset()), ", but must be ", kFastPreset, " or ", kPaperPreset);
   }
   INR_RETURN_IF_ERROR(CheckBudget(options));
-  INR_ASSIGN_OR_RETURN(const ArchitectureKind* kind, Select(options));
+  INR_ASSIGN_OR_RETURN(const ArchitectureKind* kind, Select(options, domain.has_scene()));
   INR_RETURN_IF_ERROR(ApplySettings(options));
   options.set_seed(options.seed());
+  if (domain.has_scene()) INR_RETURN_IF_ERROR(PlanViews(domain, options));
   INR_RETURN_IF_ERROR(Guarded([&] {
     const Recipe recipe(domain, options, processor == Processor::kGpu);
-    kind->complete(recipe);
+    domain.has_scene() ? CompleteScene(*kind, recipe) : kind->complete(recipe);
     recipe.DefaultTheRest();
     return CheckSize(domain, options);
   }));
@@ -160,6 +183,8 @@ absl::StatusOr<v1::FitOptions> PlanFit(const v1::FitOptions& requested, const v1
 absl::StatusOr<v1::FitOptions> PlanContinuedFit(const v1::FitOptions& requested, const v1::Domain& domain,
                                                 const v1::Model& start, Processor processor) {
   const v1::FitOptions& earlier = start.options();
+  if (domain.has_scene() != start.domain().has_scene())
+    return Invalid("from_model: only one of it and the signal is a scene");
   if (domain.size_size() != start.domain().size_size() || domain.channels() != start.domain().channels()) {
     return Invalid("from_model: it has ", start.domain().size_size(), " axes and ", start.domain().channels(),
                    " channels, and the signal has ", domain.size_size(), " and ", domain.channels());
@@ -177,19 +202,28 @@ absl::StatusOr<v1::FitOptions> PlanContinuedFit(const v1::FitOptions& requested,
   options.mutable_training()->set_grid_precision(earlier.training().grid_precision());
   if (!requested.has_max_parameters()) options.mutable_training()->set_kept_entries(earlier.training().kept_entries());
   options.set_seed(earlier.seed());
+  if (domain.has_scene()) {
+    if (!requested.bounds().empty()) return Invalid("bounds: a fit that continues a model keeps its bounds");
+    *options.mutable_radiance() = earlier.radiance();
+    options.mutable_radiance()->clear_downscale();
+    options.mutable_radiance()->clear_step_samples();
+  }
   options.MergeFrom(requested);
   options.set_architecture(earlier.architecture());
   options.set_encoding_name(earlier.encoding_name());
   INR_ASSIGN_OR_RETURN(v1::FitOptions fresh, PlanFit(options, domain, processor));
   INR_RETURN_IF_ERROR(Guarded([&] {
-    if (StoredForm(fresh, domain) == StoredForm(earlier, start.domain())) return absl::OkStatus();
+    if (StoredForm(fresh, domain.has_scene() ? start.domain() : domain) == StoredForm(earlier, start.domain()))
+      return absl::OkStatus();
     return Invalid("from_model: its weights do not suit these options, or a signal of this size");
   }));
   // A model that held nothing out has this signal's own measure of detail only if it was fitted to it.
   const bool same_split = fresh.hold_out() == earlier.hold_out() && fresh.seed() == earlier.seed() &&
                           std::ranges::equal(domain.size(), start.domain().size());
   const bool other_signal = earlier.hold_out() == 0 && domain.detail() != start.domain().detail();
-  if (fresh.hold_out() > 0 && !same_split && !other_signal) {
+  if (domain.has_scene()) {
+    INR_RETURN_IF_ERROR(CheckContinuedScene(fresh, domain, start));
+  } else if (fresh.hold_out() > 0 && !same_split && !other_signal) {
     return Invalid(
         "hold_out: from_model may have trained on the samples that this fit would hold out. Its own hold_out was ",
         earlier.hold_out(), ", with the seed ", earlier.seed());
@@ -216,22 +250,29 @@ std::vector<v1::Architecture> ListArchitectures() {
   photograph.set_detail(0.02);
   photograph.set_element_type(v1::ELEMENT_TYPE_UINT8);
 
+  const v1::Domain object = UsualScene();
+
   std::vector<v1::Architecture> architectures;
   const auto add = [&](std::string_view name, std::string_view description) {
-    v1::FitOptions requested;
-    requested.set_architecture(name);
     v1::Architecture& architecture = architectures.emplace_back();
     architecture.set_name(name);
     architecture.set_description(description);
-    for (const v1::Option& option : DescribeOptions(PlanFit(requested, photograph).value()))
-      *architecture.add_options() = option;
-    requested.set_preset(kPaperPreset);
-    int index = 0;
-    for (const v1::Option& option : DescribeOptions(PlanFit(requested, photograph).value()))
-      architecture.mutable_options(index++)->set_paper_value(option.default_value());
+    const auto describe = [&](const v1::Domain& domain, google::protobuf::RepeatedPtrField<v1::Option>& options) {
+      v1::FitOptions requested;
+      requested.set_architecture(name);
+      const absl::StatusOr<v1::FitOptions> fast = PlanFit(requested, domain);
+      if (!fast.ok()) return;
+      for (const v1::Option& option : DescribeOptions(*fast)) *options.Add() = option;
+      requested.set_preset(kPaperPreset);
+      int index = 0;
+      for (const v1::Option& option : DescribeOptions(PlanFit(requested, domain).value()))
+        options[index++].set_paper_value(option.default_value());
+    };
+    describe(photograph, *architecture.mutable_options());
+    describe(object, *architecture.mutable_scene_options());
   };
-  add(kAuto, absl::StrCat("The best for the signal, sized for the budget. For pictures that is ",
-                          ArchitectureKinds().front().name, "."));
+  add(kAuto, absl::StrCat("The best for the signal, sized for the budget: ", kBestForPictures, " for pictures, and ",
+                          kBestForScenes, " for scenes."));
   for (const ArchitectureKind& kind : ArchitectureKinds()) add(kind.name, kind.description);
   return architectures;
 }

@@ -104,6 +104,7 @@ absl::Status Trainer::Run(int64_t max_steps) {
   do {
     index_.host()[0] = static_cast<int64_t>(now.steps) + steps;
     index_.Upload();
+    task_.BeforeStep({index_, options_.seed(), options_.batch_size(), backend_}, SpentAfter(steps));
     optimizer_.Plan(SpentAfter(steps), SpentAfter(steps + 1));
     QueueOrReplayStep(field_.BeforeStep((SpentAfter(steps) + SpentAfter(steps + 1)) / 2, backend_));
     const at::NoGradGuard no_gradients;
@@ -156,7 +157,8 @@ absl::Status Trainer::Restore(const NamedTensors& checkpoint) {
   for (Parameter& parameter : parameters_) {
     const auto saved = checkpoint.find(kValuePrefix + parameter.name);
     if (saved != checkpoint.end())
-      parameter.value = at::empty(saved->second.sizes(), backend_.memory()).set_requires_grad(parameter.trained);
+      parameter.value =
+          at::empty(saved->second.sizes(), parameter.value.options()).set_requires_grad(parameter.trained);
   }
   for (const auto& [name, tensor] : Checkpoint()) {
     const auto saved = checkpoint.find(name);

@@ -1,4 +1,4 @@
-// The launches of everything but the Chain, which has chain.cc.
+// The launches of everything but the Chain and the rays, which have their own files.
 #include "server/kernels/cpu/cpu_kernels.h"
 
 #include <algorithm>
@@ -11,27 +11,10 @@
 namespace inr::kernels {
 namespace {
 
-constexpr int64_t kRaysPerTask = 128;
 constexpr int64_t kSamplesPerTask = 1 << 13;
 constexpr int64_t kValuesPerTask = 1 << 15;
 
-void ForEachRay(const RayBatch& batch, Compute compute, absl::FunctionRef<void(int64_t)> body) {
-  compute.ParallelFor(CeilDiv(batch.rays, kRaysPerTask), [&](int64_t task) {
-    for (int64_t ray = task * kRaysPerTask; ray < std::min(batch.rays, (task + 1) * kRaysPerTask); ++ray) body(ray);
-  });
-}
-
 }  // namespace
-
-void CpuKernels::CompositeForward(const RayBatch& batch, float* blended) const {
-  ForEachRay(batch, compute_, [&](int64_t ray) { scalar::BlendRay(batch, ray, blended); });
-}
-
-void CpuKernels::CompositeBackward(const RayBatch& batch, const float* blended_gradient, float* depth_gradient,
-                                   float* values_gradient) const {
-  ForEachRay(batch, compute_,
-             [&](int64_t ray) { scalar::PullBackRay(batch, ray, blended_gradient, depth_gradient, values_gradient); });
-}
 
 void CpuKernels::SamplePixels(const PixelBatch& batch, int64_t first, int64_t count, float* coordinates,
                               float* targets) const {

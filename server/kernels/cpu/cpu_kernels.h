@@ -19,9 +19,7 @@ class CpuKernels final : public Kernels {
                      float* input_gradient) const override;
   void ChainSquaredError(const Chain& chain, const float* input, int64_t count, const float* target, float weight,
                          float* loss) const override;
-  void CompositeForward(const RayBatch& batch, float* blended) const override;
-  void CompositeBackward(const RayBatch& batch, const float* blended_gradient, float* depth_gradient,
-                         float* values_gradient) const override;
+  void Run(const RayWork& work) const override;
   void SamplePixels(const PixelBatch& batch, int64_t first, int64_t count, float* coordinates,
                     float* targets) const override;
   void SelectThreshold(std::span<const WeightedArray> arrays, const Selection* selection,

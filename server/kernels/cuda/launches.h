@@ -10,6 +10,7 @@
 #include "server/base/checked_size.h"
 #include "server/kernels/cuda/chain_kernel.h"
 #include "server/kernels/cuda/cuda_kernels.h"
+#include "server/kernels/cuda/ray_kernel.h"
 #include "server/kernels/cuda/step_kernels.h"
 #include "server/kernels/cuda/weight_kernels.h"
 
@@ -49,13 +50,12 @@ class GpuKernels final : public Kernels {
                            .unreported = chain.unreported});
   }
 
-  void CompositeForward(const RayBatch& batch, float* blended) const override {
-    LaunchThreads(CompositeKernel{batch, blended}, batch.rays);
-  }
-
-  void CompositeBackward(const RayBatch& batch, const float* blended_gradient, float* depth_gradient,
-                         float* values_gradient) const override {
-    LaunchThreads(CompositeKernel{batch, nullptr, blended_gradient, depth_gradient, values_gradient}, batch.rays);
+  void Run(const RayWork& work) const override {
+    std::visit(
+        [&]<typename Operation>(const Operation& operation) {
+          LaunchThreads(RayKernel<Operation>{operation, work.count}, work.count);
+        },
+        work.operation);
   }
 
   void SamplePixels(const PixelBatch& batch, int64_t first, int64_t count, float* coordinates,

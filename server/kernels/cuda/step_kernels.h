@@ -114,21 +114,4 @@ struct AdamKernel {
   }
 };
 
-// Forward if it has `blended` to write.
-struct CompositeKernel {
-  static constexpr int kMaxThreads = 128;
-  RayBatch batch;
-  float* blended = nullptr;
-  const float* blended_gradient = nullptr;
-  float* depth_gradient = nullptr;
-  float* values_gradient = nullptr;
-
-  INR_DEVICE void operator()() const {
-    const int64_t ray = ThreadInGrid();
-    if (ray >= batch.rays) return;
-    if (blended != nullptr) return scalar::BlendRay(batch, ray, blended);
-    scalar::PullBackRay(batch, ray, blended_gradient, depth_gradient, values_gradient);
-  }
-};
-
 }  // namespace inr::kernels::INR_GPU

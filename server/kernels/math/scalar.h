@@ -8,7 +8,6 @@
 
 #include "server/kernels/activation.h"
 #include "server/kernels/adam.h"
-#include "server/kernels/composite.h"
 #include "server/kernels/grid.h"
 #include "server/kernels/sampling.h"
 
@@ -65,7 +64,6 @@ INR_SCALAR D AtMost(D x, double limit) { return std::fmin(x, limit); }
 #define INR_INLINE INR_SCALAR
 #include "server/kernels/math/activations-inl.h"
 #include "server/kernels/math/adam-inl.h"
-#include "server/kernels/math/composite-inl.h"
 #include "server/kernels/math/hash-inl.h"
 #include "server/kernels/math/interpolation-inl.h"
 #include "server/kernels/math/sampling-inl.h"

@@ -58,6 +58,13 @@ struct Space {
 
   INR_ANYWHERE float Speed(Vec3 velocity) const { return Length(velocity * sides); }
 
+  // How far a ray may be taken to go on through the cube as it does here. It speeds up only as it comes closer.
+  INR_ANYWHERE float StraightAhead(Vec3 local, Vec3 direction) const {
+    if (kind == Kind::kUnbounded && Dot(local, direction) < 0)
+      return 0.1F * Most(Length(local), 1.0F) / Length(direction);
+    return kind == Kind::kForwardFacing && direction.z < 0 ? -0.1F * local.z / direction.z : 1e30F;
+  }
+
   // Narrows [enter, leave] to where a ray is in the scene.
   INR_ANYWHERE void Clip(Vec3 from, Vec3 direction, float& enter, float& leave) const {
     // Keeps where height + distance * rise is not negative.

@@ -10,6 +10,7 @@
 #include "gmock/gmock.h"
 
 #include "server/devices/open.h"
+#include "server/kernels/rays/work.h"
 #include "tests/support/painted_signal.h"
 
 namespace inr {
@@ -47,13 +48,12 @@ class FaultyDevice final : public Device, Kernels {
                          float* loss) const override {
     right_.ChainSquaredError(Lapsed(chain), input, count - Slip(Operation::kChain), target, weight, loss);
   }
-  void CompositeForward(const RayBatch& batch, float* blended) const override {
-    if (faulty_ == Operation::kComposite) throw std::runtime_error("no kernel image is available");
-    right_.CompositeForward(batch, blended);
-  }
-  void CompositeBackward(const RayBatch& batch, const float* gradient, float* of_depth,
-                         float* of_values) const override {
-    right_.CompositeBackward(batch, gradient, of_depth, of_values);
+  // Leaves out the distortion loss.
+  void Run(const kernels::RayWork& work) const override {
+    kernels::RayWork lapsed = work;
+    auto* const compare = std::get_if<kernels::CompareColours>(&lapsed.operation);
+    if (compare != nullptr && faulty_ == Operation::kRays) compare->distortion = 0;
+    right_.Run(lapsed);
   }
   void SamplePixels(const PixelBatch& batch, int64_t first, int64_t count, float* coordinates,
                     float* targets) const override {
@@ -103,6 +103,7 @@ TEST(SelfCheckTest, AWrongKernelAloneIsReplacedAndTheFitIsStillRight) {
     CheckKernels(device);
     for (size_t i = 0; i < Device::kOperationNames.size(); ++i)
       EXPECT_EQ(device.trusts(static_cast<Operation>(i)), i != faulty) << i;
+    EXPECT_EQ(&device.for_scenes() == &device, device.trusts(Operation::kRays));
     EXPECT_NEAR(Must(Model::Load(FitToFile(signal, options, device), device))->description().scores(0).psnr(), expected,
                 0.5);
   }

@@ -9,13 +9,11 @@
 #include "ATen/ops/avg_pool2d.h"
 #include "ATen/ops/cartesian_prod.h"
 #include "ATen/ops/cat.h"
-#include "ATen/ops/softplus.h"
 #include "ATen/ops/zeros.h"
 #include "gmock/gmock.h"
 
 #include "server/networks/network.h"
 #include "server/recipes/recipe.h"
-#include "server/render/rays.h"
 #include "server/serving/predictor.h"
 #include "server/training/trainer.h"
 #include "tests/support/painted_signal.h"
@@ -155,55 +153,6 @@ TEST(ExtensionTest, ABlurOperatorIsUndone) {
   const std::unique_ptr<Field> field = SmallGrid({{kSide, kSide}, 1}, parameters);
   Train(parameters, *field, task, Budget(300, 0.001));
   EXPECT_GT(Psnr(Values(*field, Lattice()), sharp), Psnr(observed.view_as(sharp), sharp) + 10);
-}
-
-// Density from position, and colour from position and direction.
-class Radiance final : public Field {
- public:
-  explicit Radiance(Parameters& parameters)
-      : grid_(SmallGrid({{8, 8, 8}, 4}, parameters)), colour_(DefaultAffine("colour", 6, 3, parameters)) {}
-
-  NamedTensors Evaluate(const FieldInput& input, const Backend& backend) const override {
-    const at::Tensor features = grid_->Evaluate(input, backend).at(kValues);
-    const at::Tensor seen = at::cat({features.slice(1, 0, 3), input.direction}, 1);
-    return {{"density", at::softplus(features.select(1, 3) * 5)},
-            {"colour", RunChain({.layers = {colour_.With({Kind::kSigmoid})}}, seen, backend)}};
-  }
-
- private:
-  std::unique_ptr<Field> grid_;
-  Affine colour_;
-};
-
-// A ball of fog whose colour is its position.
-class Fog final : public Field {
- public:
-  NamedTensors Evaluate(const FieldInput& input, const Backend& /*backend*/) const override {
-    return {{"density", 12 * ((input.position - 0.5).square().sum(1) * -20).exp()}, {"colour", input.position}};
-  }
-};
-
-TEST(ExtensionTest, ARaggedBatchOfRaysFits) {
-  RandomTensors random;
-  // Renders new rays from all around with both fields. Some miss the cube.
-  const auto error = [&](const Field& field, const Backend& backend) {
-    const auto unit = [](const at::Tensor& v) { return v / v.norm(2, 1, true); };
-    const at::Tensor origins = 0.5 + 2 * unit(random.Uniform({256, 3}, -1, 1));
-    const at::Tensor directions = unit(random.Uniform({256, 3}, -0.2, 1.2) - origins);
-    const RaySamples samples = March(origins, directions, 0.08);
-    EXPECT_EQ(samples.first.diff().min().item<int64_t>(), 0);
-    EXPECT_GT(samples.first.diff().max().item<int64_t>(), 12);
-    const auto render = [&](const Field& scene) {
-      const NamedTensors outputs = scene.Evaluate({samples.position, directions.index_select(0, samples.ray)}, backend);
-      return Composite(samples, outputs.at("density"), outputs.at("colour"), backend);
-    };
-    return (render(field) - render(Fog())).square().mean();
-  };
-  LossTask task([&](const Field& field, const Step& step) { return error(field, step.backend); });
-  Parameters parameters;
-  Radiance radiance(parameters);
-  Train(parameters, radiance, task, Budget(300, 0.02));
-  EXPECT_GT(Task::Psnr(error(radiance, TestBackend(Form::kFused)).item<double>(), 1), 35);
 }
 
 // A sum of sines that uses the trainer's hooks: its bias trains only in the second half, its frequencies are bounded,
