@@ -21,6 +21,7 @@ namespace {
 constexpr size_t kMaxPoints = size_t{1} << 20;
 constexpr size_t kMaxNameBytes = 1024;
 constexpr int kMaxReduction = 32;
+constexpr int kMaxTailFolders = 4;
 // EXR is here to be refused by name, and not skipped as missing.
 constexpr std::string_view kExtensions[] = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".exr"};
 
@@ -34,7 +35,9 @@ struct Candidate {
 
   auto Rank() const {
     const auto depth = root.empty() ? 0 : 1 + std::ranges::count(root, '/');
-    return std::tuple(depth, std::string_view(root), kind, path.size(), std::string_view(path));
+    // Of COLMAP's models, sparse comes before sparse/0, and that before sparse/1 and colmap/sparse/0.
+    const size_t length = kind == Kind::kColmap ? path.size() : 0;
+    return std::tuple(depth, std::string_view(root), kind, length, std::string_view(path));
   }
 };
 
@@ -123,10 +126,11 @@ absl::StatusOr<Manifest> ReadManifest(const Archive& archive) {
   for (const Candidate& candidate : candidates) {
     // Beside another convention, it is a split or a camera path and not the scene.
     if (first && candidate.kind == Kind::kOtherTransforms) break;
-    INR_ASSIGN_OR_RETURN(Manifest manifest, Read(archive, candidate));
-    if (std::ranges::any_of(manifest.frames, [](const Frame& frame) { return frame.picture.has_value(); }))
+    absl::StatusOr<Manifest> manifest = Read(archive, candidate);
+    if (first && !manifest.ok()) continue;
+    if (!manifest.ok() || std::ranges::any_of(manifest->frames, [](const Frame& f) { return f.picture.has_value(); }))
       return manifest;
-    if (!first) first = std::move(manifest);
+    if (!first) first = *std::move(manifest);
   }
   return *std::move(first);
 }
@@ -155,6 +159,7 @@ std::optional<FoundPicture> FindPicture(const Archive& archive, std::string_view
   std::string_view tail = path;
   for (size_t slash = 0; (slash = tail.find('/')) != tail.npos;) {
     tail.remove_prefix(slash + 1);
+    if (std::ranges::count(tail, '/') > kMaxTailFolders) continue;
     const std::string joined = JoinPath(folder, tail);
     if (!FolderOf(tail).empty() && archive.HasFolder(FindFolder(archive, std::string(FolderOf(joined))).path))
       return FindExactly(archive, joined);

@@ -94,12 +94,14 @@ class SceneDecoder {
     if (manifest_.frames.size() > limits::kSceneViews)
       return Invalid("the scene has ", manifest_.frames.size(), " views; the limit is ", limits::kSceneViews);
     INR_ASSIGN_OR_RETURN(matched_, MatchViews(archive_, manifest_, {}, check_active_));
+    int64_t pixels = 0;
     for (const SceneView& view : views()) {
+      pixels += view.pixels;
       v1::Scene::View& added = *domain_.mutable_scene()->add_views();
       *added.mutable_camera() = view.camera;
       added.set_held_out(view.frame->held_out);
     }
-    if (const int64_t pixels = PixelsAt(domain_.scene(), 1); pixels > limits::kScenePixels)
+    if (pixels > limits::kScenePixels)
       return Invalid("the pictures have ", pixels, " pixels in all; the limit is ", limits::kScenePixels);
     domain_.mutable_scene()->set_convention(manifest_.convention);
     domain_.set_channels(3);
@@ -160,7 +162,7 @@ class SceneDecoder {
   size_t BatchFrom(size_t first) const {
     size_t count = 0;
     for (int64_t pixels = 0; count < kBatchPictures && first + count < views().size(); ++count) {
-      pixels += Pixels(views()[first + count].camera);
+      pixels += views()[first + count].pixels;
       if (pixels > limits::kPicturePixels) break;
     }
     return count;

@@ -70,7 +70,10 @@ class Matcher {
       INR_ASSIGN_OR_RETURN(v1::Camera camera, frame.picture ? WithPicture(*next++) : WithoutPicture(frame, fallback));
       if (camera.name().size() > kMaxNameBytes)
         return Invalid(frame.source, ": the name ", Quoted(camera.name()), " has more than ", kMaxNameBytes, " bytes");
-      result_.views.push_back({&frame, std::move(camera)});
+      absl::StatusOr<PictureSize> size = PictureSize{camera.width(), camera.height()};
+      if (frame.mask) size = MaskSize(frame.mask->path, *size);
+      if (!size.ok()) return Annotate(size.status(), Quoted(frame.mask->path));
+      result_.views.push_back({&frame, std::move(camera), int64_t{size->width} * size->height});
     }
     return std::move(result_);
   }
@@ -119,17 +122,16 @@ class Matcher {
       return Invalid(Quoted(frame.picture->path), " is ", Text(size), " pixels, but ", frame.source, " is for ",
                      Text(full), others_reduced ? absl::StrCat(", and the others are reduced by ", reduction_) : "");
     }
-    if (frame.mask) INR_RETURN_IF_ERROR(Annotate(CheckMask(frame.mask->path, size), Quoted(frame.mask->path)));
     absl::StatusOr<v1::Camera> camera = CameraOf(frame, full);
     INR_RETURN_IF_ERROR(Annotate(camera.status(), frame.source));
     camera->set_name(absl::StripPrefix(frame.picture->path, manifest_.root + "/"));
     return Resized(*std::move(camera), size.width, size.height);
   }
 
-  absl::Status CheckMask(std::string_view path, PictureSize picture) const {
+  absl::StatusOr<PictureSize> MaskSize(std::string_view path, PictureSize picture) const {
     INR_ASSIGN_OR_RETURN(const PhotographHeader header, ReadPhotographHeader(archive_.Read(path)));
     const PictureSize size = SizeOf(header, result_.upright);
-    if (IsCopyOf(size, picture) && size.width >= picture.width && size.height >= picture.height) return absl::OkStatus();
+    if (IsCopyOf(size, picture) && size.width >= picture.width && size.height >= picture.height) return size;
     return Invalid("the mask is ", Text(size), " pixels, but its picture is ", Text(picture));
   }
 

@@ -1,6 +1,7 @@
 // Matches a manifest's frames with their pictures, of which only the headers are read.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ namespace inr {
 struct SceneView {
   const Frame* frame;
   v1::Camera camera;  // Checked, named, and at the size of the picture.
+  int64_t pixels;     // Of the picture or its mask, whichever has more.
 };
 
 struct SceneViews {
@@ -25,7 +27,7 @@ struct SceneViews {
   std::string icc_profile;  // If they share one.
 };
 
-// A view for each of `frames`, in order. `fallback` is the size of those that have none and no picture to give one.
+// A view for each frame, in order. `fallback` is the size of those that have none and no picture to give one.
 absl::StatusOr<SceneViews> MatchViews(const Archive& archive, const Manifest& manifest, PictureSize fallback,
                                       absl::FunctionRef<absl::Status()> check_active);
 

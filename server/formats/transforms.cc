@@ -213,7 +213,9 @@ absl::Status ReadFrame(const Archive& archive, std::string_view folder, const Js
   if (!frame.picture) return absl::OkStatus();
   if (!mask.empty()) {
     frame.mask = FindPicture(archive, folder, mask);
-    return frame.mask ? absl::OkStatus() : Invalid("mask_path ", Quoted(mask), " is not in the archive");
+    // By its bare name, a path from another machine may lead to the picture itself.
+    if (frame.mask && (frame.mask->path != frame.picture->path || mask == name)) return absl::OkStatus();
+    return Invalid("mask_path ", Quoted(mask), " is not in the archive");
   }
   // instant-ngp's masks mark what to ignore.
   const std::string_view file = FileNameOf(frame.picture->path);

@@ -91,8 +91,10 @@ class Estimator {
     const v1::SceneLayout::Space space = options.radiance().space();
     const bool free = space == v1::SceneLayout::SPACE_UNSPECIFIED;
     if (free || space == v1::SceneLayout::BOUNDED) {
-      INR_ASSIGN_OR_RETURN(std::optional<Placement> object, AsObject(compute));
-      if (object) return *std::move(object);
+      const absl::StatusOr<std::optional<Placement>> object = AsObject(compute);
+      if (object.ok() && *object) return **object;
+      if (!object.ok() && options.bounds().empty()) return object.status();
+      if (!object.ok()) return Placement{v1::SceneLayout::BOUNDED, {}, rig_.target.value_or(rig_.centre)};
     }
     if (free || space == v1::SceneLayout::FORWARD_FACING) {
       if (std::optional<Placement> frustum = AsFrustum(/*only_if_narrow=*/free)) return *std::move(frustum);
