@@ -12,11 +12,9 @@
 #include "gmock/gmock.h"
 
 #include "server/formats/picture.h"
+#include "tests/support/status_testing.h"
 
 namespace inr {
-
-inline absl::Status StatusOf(const absl::Status& status) { return status; }
-inline absl::Status StatusOf(const absl::StatusOr<DecodedPicture>& result) { return result.status(); }
 
 MATCHER_P(IsRefused, cause, "") {
   const absl::Status status = StatusOf(arg);
@@ -54,6 +52,10 @@ inline std::string Encoded(const PictureLayout& layout, const std::vector<float>
         return absl::OkStatus();
       }));
   return file;
+}
+
+inline std::string Flat(int width, int height, float value, v1::View::Format format = v1::View::PNG) {
+  return Encoded(Layout(format, width, height, 3), std::vector<float>(size_t{3} * width * height, value));
 }
 
 // Values in (0, 1] with no pattern that a codec or a mistake in the layout could keep.

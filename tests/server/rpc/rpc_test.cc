@@ -25,6 +25,8 @@
 #include "server/base/sha256.h"
 #include "server/inrd/server.h"
 #include "server/rpc/calls.h"
+#include "tests/server/formats/pictures.h"
+#include "tests/support/archives.h"
 #include "tests/support/http_get.h"
 #include "tests/support/ramp_picture.h"
 #include "tests/support/test_clock.h"
@@ -278,7 +280,12 @@ TEST_F(RpcTest, RefusesBadUploadsAndKeepsNothing) {
       {"file: the first message", [](Request& r) { r.clear_file(); }},
       {"file.size_bytes: only", [](Request& r) { r.mutable_chunk()->pop_back(); }},
       {"file.size_bytes: more", [](Request& r) { r.mutable_chunk()->push_back('x'); }},
-      {"over the limit", [](Request& r) { r.mutable_file()->set_size_bytes(limits::kUploadBytes + 1); }},
+      {"over the limit", [](Request& r) { r.mutable_file()->set_size_bytes(limits::kArchiveBytes + 1); }},
+      {"not a scene's archive",
+       [](Request& r) {
+         r.mutable_chunk()->resize(4096);
+         r.mutable_file()->set_size_bytes(limits::kUploadBytes + 1);
+       }},
       {"empty file", [](Request& r) { r = Carrying<Request>(""); }},
       {"file.sha256", [](Request& r) { r.mutable_file()->set_sha256(std::string(64, '0')); }},
       {"hexadecimal", [](Request& r) { r.mutable_file()->set_sha256("abc"); }},
@@ -292,6 +299,30 @@ TEST_F(RpcTest, RefusesBadUploadsAndKeepsNothing) {
     EXPECT_THAT(Call(&Signals::UploadSignal, {request}), FailsWith(kInvalidArgument, c.named));
   }
   EXPECT_THAT(disk_.BlobPaths(), IsEmpty());
+}
+
+TEST_F(RpcTest, TakesAScenesArchiveOnlyWhereASceneFits) {
+  const std::string archive = Archived({{"transforms.json", R"({"fl_x": 2, "frames": [
+      {"file_path": "a", "transform_matrix": [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 4]]}]})"},
+                                        {"a.png", Flat(3, 2, 0.5F)}});
+  const v1::Signal signal = Must(Call(&Signals::UploadSignal, {Carrying<v1::UploadSignalRequest>(archive)})).signal();
+  EXPECT_EQ(signal.format(), "tar");
+  EXPECT_EQ(signal.domain().scene().views(0).camera().width(), 3);
+  const v1::Scene listed = Must(Call(&Signals::ListSignals, {})).signals(0).domain().scene();
+  EXPECT_THAT(listed.views(), IsEmpty());
+  EXPECT_TRUE(listed.has_layout());
+
+  v1::CreateJobRequest request = FitRequest("picture");
+  request.set_reference_signal_id(signal.id());
+  EXPECT_THAT(Call(&Jobs::CreateJob, request), FailsWith(kInvalidArgument, "reference_signal_id: the file is a scene"));
+  request.set_signal_data(Archived({{"a.png", "x"}}));
+  EXPECT_THAT(Call(&Jobs::CreateJob, request), FailsWith(kInvalidArgument, "signal_data: the archive has no cameras"));
+  EXPECT_THAT(Call(&Queries::FitAndRender, {Carrying<v1::FitAndRenderRequest>(archive)}),
+              FailsWith(kInvalidArgument, "this call takes a single picture"));
+  // Its size passes, so it fails only by ending early.
+  auto large = Carrying<v1::UploadSignalRequest>(archive);
+  large.mutable_file()->set_size_bytes(limits::kUploadBytes + 1);
+  EXPECT_THAT(Call(&Signals::UploadSignal, {large}), FailsWith(kInvalidArgument, "file.size_bytes: only"));
 }
 
 TEST_F(RpcTest, RefusesBadJobsAtSubmission) {

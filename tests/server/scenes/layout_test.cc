@@ -16,7 +16,7 @@ namespace inr {
 namespace {
 
 using testing::ElementsAre;
-using enum v1::SceneLayout::Space;
+using Layout = v1::SceneLayout;
 using Cameras = std::vector<v1::Camera>;
 
 constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
@@ -90,11 +90,11 @@ Cameras Outward() {
 
 class LayoutTest : public testing::Test {
  protected:
-  absl::StatusOr<v1::SceneLayout> Estimate(const Signal& scene, const v1::FitOptions& options = {}) {
+  absl::StatusOr<Layout> Estimate(const Signal& scene, const v1::FitOptions& options = {}) {
     return EstimateLayout(scene, options, compute_);
   }
 
-  void Carve(const Signal& scene, const v1::SceneLayout& layout, int bricks) {
+  void Carve(const Signal& scene, const Layout& layout, int bricks) {
     space_ = SpaceOf(layout);
     bricks_ = bricks;
     words_ = PossibleCells(scene, layout, bricks, compute_);
@@ -143,14 +143,14 @@ class LayoutTest : public testing::Test {
   std::vector<uint64_t> words_;
 };
 
-void ExpectBoxRoundSpheres(const v1::SceneLayout& layout, double slack) {
-  EXPECT_EQ(layout.space(), BOUNDED);
+void ExpectBoxRoundSpheres(const Layout& layout, double slack) {
+  EXPECT_EQ(layout.space(), Layout::BOUNDED);
   EXPECT_THAT(Numbers(VectorOf(layout.lower())), IsNear(kLower + -slack / 2, slack / 2));
   EXPECT_THAT(Numbers(VectorOf(layout.upper())), IsNear(kUpper + slack / 2, slack / 2));
 }
 
 TEST_F(LayoutTest, AlphaGivesATightBox) {
-  const v1::SceneLayout layout = Must(Estimate(Photograph(Round(), Behind::kNothing)));
+  const Layout layout = Must(Estimate(Photograph(Round(), Behind::kNothing)));
   ExpectBoxRoundSpheres(layout, 0.15);
   EXPECT_THAT(Numbers(VectorOf(layout.up())), IsNear({0, 0, 1}, 0.01));
   EXPECT_THAT(Numbers(VectorOf(layout.focus())), IsNear({}, 1e-3));
@@ -160,7 +160,7 @@ TEST_F(LayoutTest, AlphaGivesATightBox) {
 
 TEST_F(LayoutTest, APlainColourIsTheBackgroundButCarvesNoCell) {
   const Signal scene = Photograph(Round(), Behind::kGreen);
-  const v1::SceneLayout layout = Must(Estimate(scene));
+  const Layout layout = Must(Estimate(scene));
   ExpectBoxRoundSpheres(layout, 0.22);
   EXPECT_THAT(layout.background(), ElementsAre(0, 1, 0));
   Carve(scene, layout, 4);
@@ -175,12 +175,12 @@ TEST_F(LayoutTest, CarvingKeepsAllContentThroughAnyLensInAnySpace) {
       if (lens > 1) camera.set_lens(v1::Camera::FISHEYE);
     }
     const Signal scene = Photograph(cameras, Behind::kNothing);
-    for (const auto space : {BOUNDED, UNBOUNDED}) {
+    for (const auto space : {Layout::BOUNDED, Layout::UNBOUNDED}) {
       SCOPED_TRACE(testing::Message() << "lens " << lens << ", space " << space);
       v1::FitOptions options;
       options.mutable_radiance()->set_space(space);
       // Puts the spheres' edges in the contracted shell.
-      options.mutable_radiance()->set_bounds_scale(space == BOUNDED ? 1 : 0.2);
+      options.mutable_radiance()->set_bounds_scale(space == Layout::BOUNDED ? 1 : 0.2);
       Carve(scene, Must(Estimate(scene, options)), 13);
       ExpectSpheresAreKept();
       EXPECT_FALSE(IsPossible({0.7, -0.7, -0.3}));
@@ -201,7 +201,7 @@ TEST_F(LayoutTest, MaskedBlankAndHeldOutViewsCarveNothing) {
   std::fill_n(&mask.values<uint8_t>()[kPixels], kPixels / 2, 0);
   std::fill_n(rgba + 8 * kPixels, 2 * kPixels, 0);
   scene.domain.mutable_scene()->mutable_views(2)->set_held_out(true);
-  const v1::SceneLayout layout = Must(Estimate(scene));
+  const Layout layout = Must(Estimate(scene));
   ExpectBoxRoundSpheres(layout, 0.2);
   Carve(scene, layout, 8);
   ExpectSpheresAreKept();
@@ -211,7 +211,7 @@ TEST_F(LayoutTest, FollowsTheCallersScaleAndOrigin) {
   constexpr Vec3d kOrigin = {1e6, -2e6, 3e5};
   for (const Signal& scene : {Photograph(Round(), Behind::kNothing), Photograph(Round(), Behind::kClutter),
                               Photograph(Patch(), Behind::kClutter), Photograph(Outward(), Behind::kClutter)}) {
-    const v1::SceneLayout layout = Must(Estimate(scene));
+    const Layout layout = Must(Estimate(scene));
     Carve(scene, layout, 4);
     const double share = PossibleShare();
     for (const double scale : {1e-3, 1e4}) {
@@ -220,7 +220,7 @@ TEST_F(LayoutTest, FollowsTheCallersScaleAndOrigin) {
         auto& matrix = *view.mutable_camera()->mutable_camera_to_world();
         for (int row = 0; row < 3; ++row) matrix[4 * row + 3] = matrix[4 * row + 3] * scale + kOrigin[row];
       }
-      const v1::SceneLayout other = Must(Estimate(moved));
+      const Layout other = Must(Estimate(moved));
       EXPECT_EQ(other.space(), layout.space());
       EXPECT_THAT(Numbers((VectorOf(other.lower()) - kOrigin) * (1 / scale)), IsNear(VectorOf(layout.lower()), 0.02));
       EXPECT_THAT(Numbers((VectorOf(other.upper()) - kOrigin) * (1 / scale)), IsNear(VectorOf(layout.upper()), 0.02));
@@ -234,7 +234,7 @@ TEST_F(LayoutTest, FollowsTheCallersScaleAndOrigin) {
 TEST_F(LayoutTest, UpAndTheSpaceTurnWithTheCameras) {
   const kernels::Matrix<double> turn = {{{0.36, 0.48, -0.8}, {-0.8, 0.6, 0}, {0.48, 0.64, 0.6}}};
   for (Signal scene : {Photograph(Round(), Behind::kNothing), Photograph(Patch(), Behind::kClutter)}) {
-    const v1::SceneLayout layout = Must(Estimate(scene));
+    const Layout layout = Must(Estimate(scene));
     for (v1::Scene::View& view : *scene.domain.mutable_scene()->mutable_views()) {
       auto& m = *view.mutable_camera()->mutable_camera_to_world();
       for (int i = 0; i < 4; ++i) {
@@ -242,7 +242,7 @@ TEST_F(LayoutTest, UpAndTheSpaceTurnWithTheCameras) {
         for (int row = 0; row < 3; ++row) m[4 * row + i] = column[row];
       }
     }
-    const v1::SceneLayout turned = Must(Estimate(scene));
+    const Layout turned = Must(Estimate(scene));
     EXPECT_EQ(turned.space(), layout.space());
     EXPECT_THAT(Numbers(VectorOf(turned.up())), IsNear(turn * VectorOf(layout.up()), 1e-4));
     EXPECT_NEAR(turned.near(), layout.near(), 1e-3);
@@ -251,8 +251,8 @@ TEST_F(LayoutTest, UpAndTheSpaceTurnWithTheCameras) {
 
 TEST_F(LayoutTest, ACaptureAllRoundIsUnbounded) {
   Signal scene = Photograph(Round(), Behind::kClutter);
-  v1::SceneLayout layout = Must(Estimate(scene));
-  EXPECT_EQ(layout.space(), UNBOUNDED);
+  Layout layout = Must(Estimate(scene));
+  EXPECT_EQ(layout.space(), Layout::UNBOUNDED);
   EXPECT_THAT(Numbers(VectorOf(layout.upper())), IsNear({2, 2, 2}, 1e-3));
   EXPECT_NEAR(layout.near(), 1, 1e-3);
 
@@ -273,8 +273,8 @@ TEST_F(LayoutTest, ACaptureAllRoundIsUnbounded) {
 }
 
 TEST_F(LayoutTest, ARoomHoldsItsCameras) {
-  const v1::SceneLayout layout = Must(Estimate(Photograph(Outward(), Behind::kClutter)));
-  EXPECT_EQ(layout.space(), UNBOUNDED);
+  const Layout layout = Must(Estimate(Photograph(Outward(), Behind::kClutter)));
+  EXPECT_EQ(layout.space(), Layout::UNBOUNDED);
   EXPECT_THAT(Numbers(VectorOf(layout.upper())), IsNear({3, 3, 3}, 1e-3));
 }
 
@@ -284,8 +284,8 @@ TEST_F(LayoutTest, AFrustumHoldsEveryRayBeyondNear) {
     std::vector<float> ranges;
     for (int i = 0; i < 12; ++i) ranges.insert(ranges.end(), {4, 40});
     if (with_depths) AddFloats(scene, Signal::kDepthRanges, 2, ranges);
-    const v1::SceneLayout layout = Must(Estimate(scene));
-    ASSERT_EQ(layout.space(), FORWARD_FACING);
+    const Layout layout = Must(Estimate(scene));
+    ASSERT_EQ(layout.space(), Layout::FORWARD_FACING);
     EXPECT_NEAR(layout.near(), with_depths ? 3.4 : 2.04, 0.05);
     Carve(scene, layout, 8);
     double widest = 0;
@@ -315,10 +315,10 @@ TEST_F(LayoutTest, OptionsApply) {
   v1::FitOptions options;
   options.mutable_radiance()->set_bounds_scale(2);
   EXPECT_THAT(Numbers(VectorOf(Must(Estimate(scene, options)).lower())), IsNear({-4, -4, -4}, 1e-2));
-  options.mutable_radiance()->set_space(BOUNDED);
+  options.mutable_radiance()->set_space(Layout::BOUNDED);
   for (const double x : {1, 1, 1, 2, 3, 4}) options.add_bounds(x);
-  const v1::SceneLayout layout = Must(Estimate(scene, options));
-  EXPECT_EQ(layout.space(), BOUNDED);
+  const Layout layout = Must(Estimate(scene, options));
+  EXPECT_EQ(layout.space(), Layout::BOUNDED);
   EXPECT_THAT(layout.upper(), ElementsAre(2, 3, 4));
   EXPECT_THAT(layout.focus(), ElementsAre(1.5, 2, 2.5));
 
@@ -327,7 +327,7 @@ TEST_F(LayoutTest, OptionsApply) {
   options.add_bounds(1);
   EXPECT_THAT(Estimate(scene, options), FailsWith(kInvalid, "bounds must be 6"));
   options.clear_bounds();
-  options.mutable_radiance()->set_space(FORWARD_FACING);
+  options.mutable_radiance()->set_space(Layout::FORWARD_FACING);
   EXPECT_THAT(Estimate(scene, options), FailsWith(kInvalid, "do not all face one way"));
 }
 
@@ -341,7 +341,6 @@ TEST_F(LayoutTest, RefusesAnObjectWhoseCamerasHaveTheWrongAxes) {
 }
 
 TEST_F(LayoutTest, ChecksALayoutFromAnyone) {
-  using Layout = v1::SceneLayout;
   const Layout good = Must(Estimate(Photograph(Patch(), Behind::kClutter)));
   const struct {
     const char* named;

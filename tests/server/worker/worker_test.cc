@@ -13,6 +13,8 @@
 #include "server/storage/data_folder.h"
 #include "server/training/plan.h"
 #include "server/worker/checkpoint_schedule.h"
+#include "tests/server/formats/pictures.h"
+#include "tests/support/archives.h"
 #include "tests/support/ramp_picture.h"
 #include "tests/support/test_clock.h"
 #include "tests/support/test_data_folder.h"
@@ -116,6 +118,29 @@ class WorkerTest : public testing::Test {
   Metrics metrics_;
   std::vector<int64_t> first_steps_;  // Of each fit that was created.
 };
+
+TEST_F(WorkerTest, DecodesAScenesInputsAtTheJobsScaleUnlessItIsStopped) {
+  const auto scene = SyncedDraft(store_.blobs, Archived({{"transforms.json", R"({"fl_x": 2, "frames": [
+      {"file_path": "a", "transform_matrix": [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 4]]}]})"},
+                                                         {"a.png", Flat(6, 4, 0.5F)}}));
+  Submission submission{.inputs = {{input::kSignal, scene.get()}, {input::kReference, scene.get()}}};
+  submission.job.mutable_options()->mutable_radiance()->set_downscale(2);
+  const Job job = Must(queue_.Submit(submission));
+  std::vector<int> widths;
+  WorkerContext context = Context({});
+  context.create_fit = [&](const v1::FitOptions& /*options*/, const FitInputs& inputs, auto&&... /*rest*/) {
+    for (const Signal& signal : {inputs.signal, inputs.reference.value_or(inputs.signal)})
+      widths.push_back(signal.domain.scene().views(0).camera().width());
+    EXPECT_TRUE(inputs.reference.has_value());
+    return absl::UnimplementedError("the inputs are all that is tested");
+  };
+  std::stop_source stopped;
+  stopped.request_stop();
+  RunAttempt(context, Claim(), stopped.get_token());
+  EXPECT_EQ(Get(job).state(), Job::QUEUED);
+  RunAttempt(context, Claim(), {});
+  EXPECT_THAT(widths, ElementsAre(3, 3));
+}
 
 TEST_F(WorkerTest, RunsJobsUntilItIsStopped) {
   const Job first = Submit("first");
