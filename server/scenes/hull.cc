@@ -19,6 +19,7 @@ using kernels::Vec3d;
 constexpr double kAlphaMargin = 0.01;
 constexpr double kColourMargin = 0.05;
 constexpr double kAcceptedMiss = 0.002;
+constexpr int kFewViews = 16;
 constexpr int kSamplesAcross = 32;
 // Bounds the time. A search that is cut short gives a looser bound.
 constexpr int kMaxSplits = 4000;
@@ -135,7 +136,9 @@ std::optional<Hull> FindHull(std::span<const TrainingView> views, const Backdrop
   const int count = static_cast<int>(sights.size());
   std::optional<Hull> hull;
   // Much that few views see survives only for that reason. So start from what most see, unless that leaves some out.
-  for (const int least_views : {count / 2, count / 8, 0}) {
+  // An object in one piece is wholly within each view that has the backdrop all round it.
+  const auto whole = static_cast<int>(std::ranges::count_if(sights, &Sight::whole));
+  for (const int least_views : {count <= kFewViews ? std::max(whole, count / 2) : count / 2, count / 8, 0}) {
     if (sights.empty() || (hull && hull->missed <= kAcceptedMiss)) break;
     const std::optional<Box> tight = Carve(sights, std::max(least_views, std::min(count, 2)), compute);
     if (!tight) continue;

@@ -64,6 +64,12 @@ void Sight::TraceSilhouette(const TrainingView& view, const Backdrop& backdrop, 
     }
   }
   blank_ = sums_.back() == 0;
+  whole_ = rows > 2 && stride_ > 3 && Count(1, 1, stride_ - 2, rows - 1) == sums_.back();
+}
+
+int Sight::Count(int left, int top, int right, int bottom) const {
+  return sums_[bottom * stride_ + right] - sums_[bottom * stride_ + left] - sums_[top * stride_ + right] +
+         sums_[top * stride_ + left];
 }
 
 Sight::Answer Sight::Look(const Ball& ball) const {
@@ -104,8 +110,7 @@ Sight::Answer Sight::LookAt(Point2 low, Point2 high) const {
   const int top = static_cast<int>(low.v * blocks_per_pixel_);
   const int right = static_cast<int>(high.u * blocks_per_pixel_) + 1;
   const int bottom = static_cast<int>(high.v * blocks_per_pixel_) + 1;
-  const int count = sums_[bottom * stride_ + right] - sums_[bottom * stride_ + left] - sums_[top * stride_ + right] +
-                    sums_[top * stride_ + left];
+  const int count = Count(left, top, right, bottom);
   if (count == 0) return Answer::kEmpty;
   return count == (right - left) * (bottom - top) ? Answer::kSeen : Answer::kMixed;
 }

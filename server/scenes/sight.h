@@ -40,6 +40,8 @@ class Sight {
   float resolution() const { return 1 / (blocks_per_pixel_ * camera_.fx); }
   // Whether the picture shows nothing but the backdrop.
   bool blank() const { return blank_; }
+  // Whether the backdrop surrounds all that it shows.
+  bool whole() const { return whole_; }
   // Whether it can find anything empty.
   bool carves() const { return !sums_.empty(); }
 
@@ -48,6 +50,8 @@ class Sight {
 
  private:
   void TraceSilhouette(const TrainingView& view, const Backdrop& backdrop, int side);
+  // Of the blocks that show any object, without the right column and the bottom row.
+  int Count(int left, int top, int right, int bottom) const;
   Answer LookAt(kernels::Point2 low, kernels::Point2 high) const;
 
   kernels::Camera camera_;
@@ -57,6 +61,7 @@ class Sight {
   float blocks_per_pixel_ = 1;
   int stride_ = 0;
   bool blank_ = false;
+  bool whole_ = false;
   // A summed-area table of the blocks that show any object.
   std::vector<uint16_t> sums_;
 };

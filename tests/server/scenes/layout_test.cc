@@ -158,6 +158,10 @@ TEST_F(LayoutTest, AlphaGivesATightBox) {
   EXPECT_EQ(layout.near(), 0);
 }
 
+TEST_F(LayoutTest, AFewViewsOfAllOfAnObjectAreEnough) {
+  ExpectBoxRoundSpheres(Must(Estimate(Photograph(Dome(4, 96, 80, 120), Behind::kNothing))), 0.5);
+}
+
 TEST_F(LayoutTest, APlainColourIsTheBackgroundButCarvesNoCell) {
   const Signal scene = Photograph(Round(), Behind::kGreen);
   const Layout layout = Must(Estimate(scene));
