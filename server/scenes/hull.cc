@@ -66,16 +66,18 @@ class Extent {
     cube.seen_by = parent.seen_by;
     cube.first = undecided_.size();
     bool empty = false;
+    int perhaps = 0;
     for (size_t i = parent.first; i < parent.first + parent.count && !empty; ++i) {
       const uint16_t index = undecided_[i];
       const Sight& sight = sights_[index];
       const Sight::Answer answer = sight.Look({cube.centre - sight.position(), cube.half * std::numbers::sqrt3_v<float>});
       empty = answer == Sight::Answer::kEmpty;
       if (answer == Sight::Answer::kSeen) ++cube.seen_by;
-      if (answer == Sight::Answer::kMixed) undecided_.push_back(index);
+      if (answer == Sight::Answer::kMixed) ++perhaps;
+      if (answer == Sight::Answer::kMixed || answer == Sight::Answer::kEdge) undecided_.push_back(index);
     }
     cube.count = undecided_.size() - cube.first;
-    if (!empty && cube.seen_by + static_cast<int>(cube.count) >= least_views_) return true;
+    if (!empty && cube.seen_by + perhaps >= least_views_) return true;
     undecided_.resize(cube.first);
     return false;
   }

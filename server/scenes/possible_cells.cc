@@ -75,7 +75,7 @@ class Carver {
       empty = verdict.empty;
       evidence += verdict.certain;
       possible += verdict.possible;
-      if (verdict.possible > 0) undecided.push_back(index);
+      if (verdict.possible > 0 || verdict.at_edge) undecided.push_back(index);
     }
     if (!empty && evidence + possible >= kEnough) {
       if (size == 1) {
@@ -90,6 +90,7 @@ class Carver {
 
   struct Verdict {
     bool empty;
+    bool at_edge;  // Whether it may yet find some parts empty, though it is evidence for none.
     int certain;   // Evidence for every part of the region.
     int possible;  // Or else the most for any part.
   };
@@ -111,8 +112,8 @@ class Carver {
     }
     if (most < space_.near) return {};
     const Sight::Answer answer = sight.Look(ball);
-    if (answer == Sight::Answer::kUnseen || answer == Sight::Answer::kEmpty)
-      return {.empty = answer == Sight::Answer::kEmpty};
+    if (answer != Sight::Answer::kSeen && answer != Sight::Answer::kMixed)
+      return {.empty = answer == Sight::Answer::kEmpty, .at_edge = answer == Sight::Answer::kEdge};
     const int weight = most >= trusted_from_[index] ? kEnough : 1;
     const bool uniform = least >= space_.near && (weight == 1 || least >= trusted_from_[index]);
     return answer == Sight::Answer::kSeen && uniform ? Verdict{.certain = weight} : Verdict{.possible = weight};

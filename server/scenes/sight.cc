@@ -104,15 +104,16 @@ Sight::Answer Sight::LookAt(Point2 low, Point2 high) const {
   // Half a pixel more, since a picture may have been sampled at its pixels' centres alone.
   low = {low.u - 0.5F, low.v - 0.5F};
   high = {high.u + 0.5F, high.v + 0.5F};
-  if (!(low.u >= 0 && low.v >= 0 && high.u < width - 0.1F && high.v < height - 0.1F)) return Answer::kMixed;
-  if (sums_.empty()) return Answer::kSeen;
-  const int left = static_cast<int>(low.u * blocks_per_pixel_);
-  const int top = static_cast<int>(low.v * blocks_per_pixel_);
-  const int right = static_cast<int>(high.u * blocks_per_pixel_) + 1;
-  const int bottom = static_cast<int>(high.v * blocks_per_pixel_) + 1;
+  const bool inside = low.u >= 0 && low.v >= 0 && high.u < width && high.v < height;
+  if (sums_.empty()) return inside ? Answer::kSeen : Answer::kMixed;
+  const auto block = [&](float pixels) { return static_cast<int>(pixels * blocks_per_pixel_); };
+  const int left = block(kernels::Most(low.u, 0.0F));
+  const int top = block(kernels::Most(low.v, 0.0F));
+  const int right = block(kernels::Least(high.u, width - 0.5F)) + 1;
+  const int bottom = block(kernels::Least(high.v, height - 0.5F)) + 1;
   const int count = Count(left, top, right, bottom);
-  if (count == 0) return Answer::kEmpty;
-  return count == (right - left) * (bottom - top) ? Answer::kSeen : Answer::kMixed;
+  if (count == 0) return inside ? Answer::kEmpty : Answer::kEdge;
+  return inside && count == (right - left) * (bottom - top) ? Answer::kSeen : Answer::kMixed;
 }
 
 std::vector<Sight> MakeSights(std::span<const TrainingView> views, const SightFrame& frame,

@@ -27,6 +27,7 @@ class Sight {
   enum class Answer : uint8_t {
     kUnseen,  // No part is in the picture.
     kEmpty,   // All of it is, and only the backdrop shows there.
+    kEdge,    // Part of it is, and only the backdrop shows there.
     kSeen,    // All of it is, and no part of it will be found empty.
     kMixed,
   };
