@@ -41,7 +41,8 @@ v1::ElementType KeptType(VipsBandFormat format) {
   return format == VIPS_FORMAT_USHORT ? v1::ELEMENT_TYPE_UINT16 : v1::ELEMENT_TYPE_FLOAT32;
 }
 
-std::string_view Profile(const VImage& image) {
+// A copy, since libvips replaces its own once decoding starts.
+std::string Profile(const VImage& image) {
   if (image.get_typeof(VIPS_META_ICC_NAME) == 0) return {};
   size_t size_bytes = 0;
   const void* profile = image.get_blob(VIPS_META_ICC_NAME, &size_bytes);
