@@ -116,7 +116,8 @@ absl::StatusOr<Manifest> ReadManifest(const Archive& archive) {
   const Candidate best = candidates.front();
   for (const Candidate& other : candidates) {
     if (other.root != best.root && get<0>(other.Rank()) == get<0>(best.Rank()))
-      return Invalid("the archive has several scenes, in ", Quoted(best.root), " and ", Quoted(other.root), "; send one");
+      return Invalid("the archive has several scenes, in ", Quoted(best.root), " and ", Quoted(other.root),
+                     "; send one");
   }
   std::erase_if(candidates, [&](const Candidate& other) { return other.root != best.root; });
   const auto repeats = std::ranges::unique(candidates, {}, &Candidate::kind);

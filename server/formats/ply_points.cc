@@ -51,7 +51,8 @@ absl::StatusOr<Header> TakeHeader(std::string_view& file) {
     }
     if (keyword == "property" && elements == 1) {
       const std::string_view name = line.Word();
-      const Type* type = std::ranges::find_if(kTypes, [&](const Type& t) { return std::ranges::count(t.names, name) > 0; });
+      const Type* type =
+          std::ranges::find_if(kTypes, [&](const Type& t) { return std::ranges::count(t.names, name) > 0; });
       if (type == std::end(kTypes)) return Invalid("a vertex property has the type ", Quoted(name));
       const std::string_view property = line.Word();
       header.properties.push_back({type, property.size() == 1 ? std::string_view("xyz").find(property) : 3});

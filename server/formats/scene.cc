@@ -77,7 +77,8 @@ void SettleSplit(std::vector<Frame>& frames) {
   if (std::ranges::all_of(frames, &Frame::held_out)) {
     for (Frame& frame : frames) frame.held_out = false;
   }
-  std::ranges::stable_sort(frames, {}, [](const Frame& frame) { return std::tie(frame.held_out, frame.picture->path); });
+  std::ranges::stable_sort(frames, {},
+                           [](const Frame& frame) { return std::tie(frame.held_out, frame.picture->path); });
 }
 
 class SceneDecoder {
@@ -243,7 +244,9 @@ absl::StatusOr<DecodedScene> SurveyScene(std::string_view file, const std::funct
 }
 
 absl::Status CheckSceneBytes(const v1::Domain& domain, int downscale) {
-  const auto bytes = [&](int factor) { return PixelsAt(domain.scene(), factor) * 4 * ElementBytes(domain.element_type()); };
+  const auto bytes = [&](int factor) {
+    return PixelsAt(domain.scene(), factor) * 4 * ElementBytes(domain.element_type());
+  };
   int needed = downscale;
   while (bytes(needed) > limits::kSceneBytes) ++needed;
   if (needed == downscale) return absl::OkStatus();

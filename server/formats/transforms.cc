@@ -125,9 +125,8 @@ class Intrinsics {
       double radians;  // Per unit, or 0 for a length in pixels.
     };
     // instant-ngp's order.
-    static constexpr Form kForms[] = {{{"x_fov", "y_fov"}, std::numbers::pi / 180},
-                                      {{"fl_x", "fl_y"}, 0},
-                                      {{"camera_angle_x", "camera_angle_y"}, 1}};
+    static constexpr Form kForms[] = {
+        {{"x_fov", "y_fov"}, std::numbers::pi / 180}, {{"fl_x", "fl_y"}, 0}, {{"camera_angle_x", "camera_angle_y"}, 1}};
     for (const Json* object : {&frame_, &top_}) {
       bool found = false;
       for (int axis = 0; axis < 2; ++axis) {
@@ -162,7 +161,8 @@ class Intrinsics {
     absl::AsciiStrToUpper(&model);
     if (std::ranges::count(kPerspective, model) + std::ranges::count(kFisheye, model) == 0)
       return Invalid("camera_model ", Quoted(model), " is not supported; OPENCV and OPENCV_FISHEYE are");
-    for (const std::string_view key : {"latlong", "equirectangular", "orthographic", "ftheta_p1", "s1", "s2", "s3", "s4"}) {
+    for (const std::string_view key :
+         {"latlong", "equirectangular", "orthographic", "ftheta_p1", "s1", "s2", "s3", "s4"}) {
       if (IsSet(key)) return Invalid(key, " describes a lens that is not supported");
     }
     const bool fisheye = IsSet("is_fisheye") || std::ranges::count(kFisheye, model) > 0;
@@ -181,7 +181,8 @@ class Intrinsics {
     }
     // OpenCV divides by k4 to k6, whereas nerfstudio multiplies r^8 by k4.
     if (!fisheye && terms[3] != 0 && model != "FULL_OPENCV" && Find("k5") == nullptr) {
-      return Invalid("k4 is ", terms[3], ", but a perspective lens has no term in r^8; for OpenCV's rational model set ",
+      return Invalid("k4 is ", terms[3],
+                     ", but a perspective lens has no term in r^8; for OpenCV's rational model set ",
                      "camera_model to FULL_OPENCV");
     }
     std::vector<double> radial = {terms[0], terms[1], terms[2], terms[3], terms[6], terms[7]};

@@ -70,7 +70,8 @@ class Extent {
     for (size_t i = parent.first; i < parent.first + parent.count && !empty; ++i) {
       const uint16_t index = undecided_[i];
       const Sight& sight = sights_[index];
-      const Sight::Answer answer = sight.Look({cube.centre - sight.position(), cube.half * std::numbers::sqrt3_v<float>});
+      const Sight::Answer answer =
+          sight.Look({cube.centre - sight.position(), cube.half * std::numbers::sqrt3_v<float>});
       empty = answer == Sight::Answer::kEmpty;
       if (answer == Sight::Answer::kSeen) ++cube.seen_by;
       if (answer == Sight::Answer::kMixed) ++perhaps;

@@ -31,7 +31,9 @@ void Append(Vec3d v, Numbers* numbers) {
   for (const double number : {v.x, v.y, v.z}) numbers->Add(number);
 }
 
-Vec3d VectorAt(const Numbers& numbers, int first = 0) { return {numbers[first], numbers[first + 1], numbers[first + 2]}; }
+Vec3d VectorAt(const Numbers& numbers, int first = 0) {
+  return {numbers[first], numbers[first + 1], numbers[first + 2]};
+}
 
 Box Including(const Box& box, Vec3d p) {
   return {{std::min(box.lower.x, p.x), std::min(box.lower.y, p.y), std::min(box.lower.z, p.z)},

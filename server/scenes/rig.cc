@@ -92,7 +92,8 @@ void FindContent(const Signal& scene, const std::vector<TrainingView>& views, Ri
       distances.push_back(Length(points[i] - view.camera().position));
     }
     double middle = 0;
-    if (const float* range = ranges == scene.arrays.end() ? nullptr : &ranges->second.values<float>()[2L * view.index()];
+    if (const float* range =
+            ranges == scene.arrays.end() ? nullptr : &ranges->second.values<float>()[2L * view.index()];
         range != nullptr && range[0] > 0) {
       nearest.push_back(range[0]);
       middle = 2 / (1.0 / range[0] + 1.0 / range[1]);  // Halfway in disparity.

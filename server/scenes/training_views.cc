@@ -22,7 +22,8 @@ constexpr double kLeastBorderShare = 0.75;
 float Difference(Vec3 a, Vec3 b) { return std::max({std::abs(a.x - b.x), std::abs(a.y - b.y), std::abs(a.z - b.z)}); }
 
 double ShareNear(const std::vector<Vec3>& colours, Vec3 colour) {
-  const auto count = std::ranges::count_if(colours, [&](Vec3 one) { return Difference(one, colour) <= kColourTolerance; });
+  const auto count =
+      std::ranges::count_if(colours, [&](Vec3 one) { return Difference(one, colour) <= kColourTolerance; });
   return static_cast<double>(count) / static_cast<double>(colours.size());
 }
 
@@ -57,7 +58,8 @@ std::vector<Point2> TrainingView::Border() const {
   std::vector<Point2> places;
   for (int i = 0; i < kBorderSteps; ++i) {
     const float t = static_cast<float>(i) / kBorderSteps;
-    places.insert(places.end(), {{t * width, 0}, {width, t * height}, {(1 - t) * width, height}, {0, (1 - t) * height}});
+    places.insert(places.end(),
+                  {{t * width, 0}, {width, t * height}, {(1 - t) * width, height}, {0, (1 - t) * height}});
   }
   return places;
 }
@@ -74,7 +76,8 @@ TrainingView::Pixel TrainingView::At(int x, int y) const {
   const float scale = FullScale(pixels_->type());
   return pixels_->Visit([&](auto values) {
     const auto* rgba = &values[4 * (first_pixel_ + at)];
-    return Pixel{{rgba[0] / scale, rgba[1] / scale, rgba[2] / scale}, rgba[3] / scale, mask_ != nullptr && mask_[at] == 0};
+    return Pixel{
+        {rgba[0] / scale, rgba[1] / scale, rgba[2] / scale}, rgba[3] / scale, mask_ != nullptr && mask_[at] == 0};
   });
 }
 

@@ -89,7 +89,8 @@ Files Llff() {
   for (int i = 0; i < kViews; ++i) {
     const auto m = Truth(i).camera_to_world();
     for (int r = 0; r < 3; ++r)
-      rows.insert(rows.end(), {-m[4 * r + 1], m[4 * r], m[4 * r + 2], m[4 * r + 3], std::array<double, 3>{kHeight, kWidth, kFocal}[r]});
+      rows.insert(rows.end(), {-m[4 * r + 1], m[4 * r], m[4 * r + 2], m[4 * r + 3],
+                               std::array<double, 3>{kHeight, kWidth, kFocal}[r]});
     rows.insert(rows.end(), {2.0 + i, 9});
   }
   return {{"poses_bounds.npy", Npy("'<f8'", "(4, 17)", rows)}};
@@ -122,7 +123,8 @@ Files Colmap(bool binary, const ColmapModel& model = {}) {
                      : absl::StrFormat("%d %.17g %.17g %.17g %.17g %.17g %.17g %.17g 7 %d.png\n%s\n", i, w, q.x, q.y,
                                        q.z, t.x, t.y, t.z, i, i % 2 == 0 ? "1.5 2.5 -1" : "");
   }
-  const std::string points = binary ? Bytes(1L, 5L, 1.0, 2.0, 3.0, 'r', 'g', 'b', 0.5, 1L, 0, 0) : "5 1 2 3 9 9 9 0.5 0 0";
+  const std::string points =
+      binary ? Bytes(1L, 5L, 1.0, 2.0, 3.0, 'r', 'g', 'b', 0.5, 1L, 0, 0) : "5 1 2 3 9 9 9 0.5 0 0";
   const std::string end = binary ? ".bin" : ".txt";
   return {{"cameras" + end, cameras}, {"images" + end, images}, {"points3D" + end, points}};
 }
@@ -147,7 +149,9 @@ class SceneTest : public testing::Test {
   absl::StatusOr<DecodedScene> Decode(const std::string& file, int downscale = 1) {
     return DecodeScene(file, {.downscale = downscale}, compute_);
   }
-  absl::StatusOr<DecodedScene> Decode(const Files& files, int downscale = 1) { return Decode(Archived(files), downscale); }
+  absl::StatusOr<DecodedScene> Decode(const Files& files, int downscale = 1) {
+    return Decode(Archived(files), downscale);
+  }
   absl::StatusOr<DecodedScene> Survey(const Files& files) {
     return SurveyScene(Archived(files), [] { return absl::OkStatus(); }, compute_);
   }
@@ -172,7 +176,9 @@ class SceneTest : public testing::Test {
   Compute compute_{&pool_, ComputePool::Priority::kTraining};
 };
 
-std::vector<float> Values(const Signal& signal, std::string_view name) { return Stored(signal.arrays.find(name)->second); }
+std::vector<float> Values(const Signal& signal, std::string_view name) {
+  return Stored(signal.arrays.find(name)->second);
+}
 
 void ExpectSameRays(const v1::Camera& read, int view) {
   const kernels::Camera a = KernelCamera(read);
@@ -207,7 +213,9 @@ TEST_F(SceneTest, EveryConventionGivesTheSameRaysInEveryArchive) {
       {"colmap", ColmapScene(true)},
       {"colmap", ColmapScene(false)},
       {"llff", With(Pictures(), Llff())}};
-  const Files junk = {{"__MACOSX/a/transforms.json", "x"}, {"my scene/images/._0.png", "x"}, {".DS_Store", "x"},
+  const Files junk = {{"__MACOSX/a/transforms.json", "x"},
+                      {"my scene/images/._0.png", "x"},
+                      {".DS_Store", "x"},
                       {"my scene/images/Thumbs.db", "x"}};
   for (const auto& [convention, files] : scenes) {
     SCOPED_TRACE(convention);
@@ -243,7 +251,8 @@ TEST_F(SceneTest, DescribesItsDomainAndGeometry) {
   for (const bool binary : {false, true}) {
     EXPECT_THAT(Values(Read(ColmapScene(binary)), Signal::kPoints), ElementsAre(1, 2, 3));
     const std::string ply = absl::StrCat(
-        "ply\r\nformat ", binary ? "binary_little_endian" : "ascii", " 1.0\r\nelement vertex 1\r\nproperty uchar red\r\n",
+        "ply\r\nformat ", binary ? "binary_little_endian" : "ascii",
+        " 1.0\r\nelement vertex 1\r\nproperty uchar red\r\n",
         "property float x\r\nproperty float y\r\nproperty double z\r\nelement face 0\r\nproperty list uchar int v\r\n",
         "end_header\r\n", binary ? Bytes('r', 1.0F, 2.0F, 3.0) : "9 1 2 3");
     const Files files = Nerfstudio(TransformsPlus({{"ply_file_path", "p.ply"}}));
@@ -284,7 +293,8 @@ TEST_F(SceneTest, PrefersTheConventionThatSaysMostAndHasPictures) {
   ExpectTheScene(Decode(files), "colmap");
   ExpectTheScene(Decode(With(files, Nerfstudio())), "transforms");
   std::erase_if(files, [](const auto& file) { return file.first.starts_with("images/"); });
-  for (const auto& [path, picture] : Pictures("images_2", 2)) files[absl::StrReplaceAll(path, {{"/", "/image"}})] = picture;
+  for (const auto& [path, picture] : Pictures("images_2", 2))
+    files[absl::StrReplaceAll(path, {{"/", "/image"}})] = picture;
   ExpectTheScene(Decode(files), "llff", 2);
   EXPECT_THAT(Decode(With(Within("a/", files), Within("b/", files))), Refuses("several scenes"));
 }
@@ -345,8 +355,8 @@ TEST_F(SceneTest, ReadsColmapsModels) {
 }
 
 TEST_F(SceneTest, HoldsOutTestViewsAndPutsThemLast) {
-  Files files = With(Pictures(), {{"transforms_train.json", Blender({3, 2}).dump()},
-                                  {"transforms_val.json", Blender({1}).dump()}});
+  Files files = With(Pictures(),
+                     {{"transforms_train.json", Blender({3, 2}).dump()}, {"transforms_val.json", Blender({1}).dump()}});
   EXPECT_EQ(Split(files), "231*");
   EXPECT_EQ(Split(With(files, {{"transforms_test.json", Blender({0}).dump()}})), "230*");
   EXPECT_EQ(Split(With(files, {{"transforms_test.json", Blender({2}).dump()}})), "32*");
@@ -413,8 +423,9 @@ TEST_F(SceneTest, AMaskedPixelStaysMaskedWhenReduced) {
   top["frames"][1]["mask_path"] = "masks/m.png";
   std::vector<float> expected(kViews * keep.size() / 4, 255);
   expected[keep.size() / 4 + 1] = 0;
-  for (const Files& files : {With(Nerfstudio(top), {{"masks/m.png", mask}}), With(ColmapScene(true), {{"masks/1.png.png", mask}}),
-                             With(Nerfstudio(), {{"images/dynamic_mask_1.png", inverse}})}) {
+  for (const Files& files :
+       {With(Nerfstudio(top), {{"masks/m.png", mask}}), With(ColmapScene(true), {{"masks/1.png.png", mask}}),
+        With(Nerfstudio(), {{"images/dynamic_mask_1.png", inverse}})}) {
     EXPECT_THAT(Values(Read(files, 2), Signal::kMask), ElementsAreArray(expected));
   }
   EXPECT_THAT(Decode(With(Nerfstudio(top), {{"masks/m.png", Flat(6, 4, 1)}})), Refuses("m.png\": the mask is 6x4"));
@@ -439,8 +450,10 @@ TEST_F(SceneTest, AppliesOrientationOnlyIfAPictureFitsNoOtherWay) {
   for (int orientation = 1; orientation <= 8; ++orientation) {
     EXPECT_EQ(first_view({{Name(0), oriented(kWidth, kHeight, orientation)}}),
               Stored(Decoded(oriented(kWidth, kHeight, 1)).values()));
-    const std::string picture = orientation < 5 ? oriented(kWidth, kHeight, orientation) : oriented(kHeight, kWidth, orientation);
-    EXPECT_EQ(first_view({{Name(0), picture}, {Name(1), oriented(kHeight, kWidth, 6)}}), Stored(Decoded(picture).values()));
+    const std::string picture =
+        orientation < 5 ? oriented(kWidth, kHeight, orientation) : oriented(kHeight, kWidth, orientation);
+    EXPECT_EQ(first_view({{Name(0), picture}, {Name(1), oriented(kHeight, kWidth, 6)}}),
+              Stored(Decoded(picture).values()));
   }
 }
 
@@ -479,7 +492,8 @@ TEST_F(SceneTest, FaultsNameTheirFileAndField) {
       {"2.png\" is 24x16 pixels", picture(Flat(24, 16, 0))},
       {"2.png\": the file is not a PNG", picture("")},
       {"2.png\": EXR holds floats", picture(Flat(kWidth, kHeight, 0, v1::View::EXR))},
-      {"2.png\": its samples are float", picture(Saved(VImage::black(kWidth, kHeight).cast(VIPS_FORMAT_FLOAT), ".tif"))},
+      {"2.png\": its samples are float",
+       picture(Saved(VImage::black(kWidth, kHeight).cast(VIPS_FORMAT_FLOAT), ".tif"))},
       {"cameras.txt\": line 2: a field is missing", text_model("cameras.txt", "\n7 PINHOLE 12 8 15 6 4")},
       {"cameras.txt\": line 1: PINHOLE has only 4", text_model("cameras.txt", "7 PINHOLE 12 8 15 15 6 4 0.1")},
       {"images.txt\": line 1: camera 8", text_model("images.txt", "1 1 0 0 0 0 0 0 8 0.png")},
@@ -521,7 +535,8 @@ TEST_F(SceneTest, ASurveyHasFullSizeCamerasAndALayout) {
   EXPECT_THAT(signal.arrays, IsEmpty());
   EXPECT_EQ(signal.domain.scene().views(1).camera().width(), 1201);
   EXPECT_EQ(signal.domain.scene().layout().space(), v1::SceneLayout::UNBOUNDED);
-  EXPECT_THAT(SurveyScene(Archived(large), [] { return absl::CancelledError(); }, compute_),
+  EXPECT_THAT(SurveyScene(
+                  Archived(large), [] { return absl::CancelledError(); }, compute_),
               FailsWith(absl::StatusCode::kCancelled));
 }
 
@@ -533,7 +548,8 @@ TEST_F(SceneTest, RefusesTooManyViewsOrPixelsBeforeDecoding) {
     top["frames"].insert(top["frames"].end(), count - 1, Json(top["frames"][0]));
     return Files{{"transforms.json", top.dump()}, {Name(0), picture}};
   };
-  EXPECT_THAT(Decode(repeated(300, header)), Refuses("13732 MiB, and the limit is 4096 MiB; reduce them with --set downscale=2"));
+  EXPECT_THAT(Decode(repeated(300, header)),
+              Refuses("13732 MiB, and the limit is 4096 MiB; reduce them with --set downscale=2"));
   EXPECT_THAT(Decode(repeated(4097, header)), Refuses("4097 views"));
 }
 

@@ -70,7 +70,8 @@ TEST(CameraTest, AFisheyeSeesBehindItself) {
 TEST(CameraTest, BothKindsOfAxesAndAnyScaleGiveTheSameRays) {
   v1::Camera flipped = Plain();
   flipped.set_axes(v1::Camera::OPENCV);
-  for (int i = 0; i < 12; ++i) flipped.set_camera_to_world(i, Plain().camera_to_world(i) * std::array{3, -3, -3, 1}[i % 4]);
+  for (int i = 0; i < 12; ++i)
+    flipped.set_camera_to_world(i, Plain().camera_to_world(i) * std::array{3, -3, -3, 1}[i % 4]);
   for (const v1::Camera& given : {Plain(), flipped}) {
     const kernels::Camera camera = KernelCamera(Must(CheckedCamera(given)));
     EXPECT_THAT(Numbers(camera.position), IsNear({4, 0, 0}, 0));

@@ -44,7 +44,8 @@ Signal Photograph(const Cameras& cameras, Behind behind) {
     for (int i = 0; i < camera.width * camera.height; ++i) {
       const auto [row, column] = std::div(i, camera.width);
       const Vec3d ray =
-          (camera.to_world * camera.Through(static_cast<float>(column) + 0.5F, static_cast<float>(row) + 0.5F)).As<double>();
+          (camera.to_world * camera.Through(static_cast<float>(column) + 0.5F, static_cast<float>(row) + 0.5F))
+              .As<double>();
       uint8_t alpha = 0;
       for (const Sphere& sphere : kSpheres) {
         const Vec3d to = sphere.centre - camera.position;
@@ -101,7 +102,8 @@ class LayoutTest : public testing::Test {
   }
 
   bool IsPossible(Vec3d world) const {
-    const auto [x, y, z] = (space_.Warp(space_.Local(world), {}).position * (4.0F * static_cast<float>(bricks_))).As<int>();
+    const auto [x, y, z] =
+        (space_.Warp(space_.Local(world), {}).position * (4.0F * static_cast<float>(bricks_))).As<int>();
     return (words_.at((z / 4 * bricks_ + y / 4) * bricks_ + x / 4) >> (z % 4 * 16 + y % 4 * 4 + x % 4) & 1) != 0;
   }
 

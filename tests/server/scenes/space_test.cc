@@ -18,7 +18,8 @@ Space SpaceOfKind(Layout::Space kind) {
   layout.set_space(kind);
   for (const double x : {-1, 0, 1}) layout.add_lower(x);
   for (const double x : {3, 2, 2}) layout.add_upper(x);
-  for (const double x : {0.0, 0.25, 0.0, -0.5, 0.0, 0.0, 0.5, -1.5, 0.5, 0.0, 0.0, -0.5}) layout.add_world_to_frustum(x);
+  for (const double x : {0.0, 0.25, 0.0, -0.5, 0.0, 0.0, 0.5, -1.5, 0.5, 0.0, 0.0, -0.5})
+    layout.add_world_to_frustum(x);
   return SpaceOf(layout);
 }
 
