@@ -72,7 +72,7 @@ class Unpacker {
   const std::map<std::string, Extent>& extents() const { return extents_; }
 
   absl::StatusOr<std::shared_ptr<const char>> MapSpool() const {
-    if (spooled_bytes_ == 0) return nullptr;
+    if (!spool_ || spooled_bytes_ == 0) return nullptr;
     return spool_->Map(spooled_bytes_);
   }
 

@@ -170,7 +170,7 @@ void FindFiles(const Archive& archive, Manifest& manifest) {
     for (Frame& frame : manifest.frames) {
       frame.picture = FindPicture(archive, folder, frame.camera.name());
       if (frame.picture) frame.mask = FindPicture(archive, JoinPath(above, "masks"), frame.camera.name());
-      any |= frame.picture.has_value();
+      any |= !frame.picture.path.empty();
     }
     if (any) {
       manifest.root = above;

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 #include <string_view>
 #include <type_traits>
 
@@ -30,12 +29,16 @@ class ByteCursor {
   template <typename T>
   T Next() {
     T value = {};
-    if (const std::string_view bytes = Take(sizeof(T)); ok_) std::memcpy(&value, bytes.data(), sizeof(T));
+    Take(sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
     return value;
   }
 
   // Up to a zero byte.
-  std::string_view Name() { return absl::StripSuffix(Take(std::min(rest_.find('\0'), rest_.size()) + 1), {"", 1}); }
+  std::string_view Name() {
+    const std::string_view name = Take(rest_.find('\0'));
+    Take(1);
+    return name;
+  }
 
  private:
   std::string_view rest_;

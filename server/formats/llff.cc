@@ -4,7 +4,6 @@
 #include <span>
 #include <utility>
 
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
 #include "server/base/limits.h"
@@ -55,7 +54,7 @@ absl::Status ReadRows(const Archive& archive, std::string_view path, std::string
     Frame& frame = manifest.frames.emplace_back(Frame{.source = absl::StrCat(Quoted(path), ": row ", i)});
     INR_RETURN_IF_ERROR(
         Annotate(ReadRow(std::span(numbers).subspan(i * kColumns, kColumns), frame), absl::StrCat("row ", i)));
-    frame.camera.set_name(absl::StrFormat("%04d", i));
+    frame.camera.set_name(absl::StrCat(absl::Dec(i, absl::kZeroPad4)));
     if (pictures.empty()) continue;
     frame.picture = {pictures[i], folder.reduction};
     frame.mask = FindPicture(archive, JoinPath(manifest.root, "masks"), FileNameOf(pictures[i]));

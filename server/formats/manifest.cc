@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -66,11 +67,11 @@ absl::StatusOr<Manifest> Read(const Archive& archive, const Candidate& candidate
   return ReadTransformsWithSplits(archive, candidate.path);
 }
 
-std::optional<FoundPicture> FindExactly(const Archive& archive, std::string_view path) {
+FoundPicture FindExactly(const Archive& archive, std::string_view path) {
   FoundPicture folder;
   for (const std::string_view part : absl::StrSplit(FolderOf(path), '/', absl::SkipEmpty())) {
     const FoundPicture next = FindFolder(archive, JoinPath(folder.path, part));
-    if (!archive.HasFolder(next.path)) return std::nullopt;
+    if (!archive.HasFolder(next.path)) return {};
     folder = {next.path, std::max(folder.reduction, next.reduction)};
   }
   const std::string whole = JoinPath(folder.path, FileNameOf(path));
@@ -81,7 +82,7 @@ std::optional<FoundPicture> FindExactly(const Archive& archive, std::string_view
         return FoundPicture{*std::move(found), folder.reduction};
     }
   }
-  return std::nullopt;
+  return {};
 }
 
 }  // namespace
@@ -123,17 +124,17 @@ absl::StatusOr<Manifest> ReadManifest(const Archive& archive) {
   const auto repeats = std::ranges::unique(candidates, {}, &Candidate::kind);
   candidates.erase(repeats.begin(), repeats.end());
 
-  std::optional<Manifest> first;
-  for (const Candidate& candidate : candidates) {
+  const auto has_pictures = [](const Manifest& manifest) {
+    return std::ranges::any_of(manifest.frames, [](const Frame& frame) { return !frame.picture.path.empty(); });
+  };
+  INR_ASSIGN_OR_RETURN(Manifest first, Read(archive, best));
+  if (has_pictures(first)) return first;
+  for (const Candidate& candidate : std::span(candidates).subspan(1)) {
     // Beside another convention, it is a split or a camera path and not the scene.
-    if (first && candidate.kind == Kind::kOtherTransforms) break;
-    absl::StatusOr<Manifest> manifest = Read(archive, candidate);
-    if (first && !manifest.ok()) continue;
-    if (!manifest.ok() || std::ranges::any_of(manifest->frames, [](const Frame& f) { return f.picture.has_value(); }))
-      return manifest;
-    if (!first) first = *std::move(manifest);
+    if (candidate.kind == Kind::kOtherTransforms) break;
+    if (absl::StatusOr<Manifest> other = Read(archive, candidate); other.ok() && has_pictures(*other)) return other;
   }
-  return *std::move(first);
+  return first;
 }
 
 FoundPicture FindFolder(const Archive& archive, const std::string& folder) {
@@ -145,8 +146,8 @@ FoundPicture FindFolder(const Archive& archive, const std::string& folder) {
   return {folder};
 }
 
-std::optional<FoundPicture> FindPicture(const Archive& archive, std::string_view folder, std::string_view name) {
-  if (name.empty() || name.size() > kMaxNameBytes) return std::nullopt;
+FoundPicture FindPicture(const Archive& archive, std::string_view folder, std::string_view name) {
+  if (name.empty() || name.size() > kMaxNameBytes) return {};
   const std::string path = NormalPath(name);
   const bool absolute = path.starts_with('/') || (path.size() > 2 && path.substr(1, 2) == ":/");
   if (!absolute) {
@@ -154,7 +155,7 @@ std::optional<FoundPicture> FindPicture(const Archive& archive, std::string_view
     if (auto found = FindExactly(archive, joined)) return found;
     // A missing picture, which another of the same name must not stand in for.
     if (!FolderOf(path).empty() && archive.HasFolder(FindFolder(archive, std::string(FolderOf(joined))).path))
-      return std::nullopt;
+      return {};
   }
   // The first tail whose folder is there decides. A bare name is only tried for a path from outside the archive.
   std::string_view tail = path;
@@ -165,7 +166,7 @@ std::optional<FoundPicture> FindPicture(const Archive& archive, std::string_view
     if (!FolderOf(tail).empty() && archive.HasFolder(FindFolder(archive, std::string(FolderOf(joined))).path))
       return FindExactly(archive, joined);
   }
-  if (!absolute && !path.starts_with("../") && !FolderOf(path).empty()) return std::nullopt;
+  if (!absolute && !path.starts_with("../") && !FolderOf(path).empty()) return {};
   if (auto found = FindExactly(archive, JoinPath(folder, tail))) return found;
   return FindExactly(archive, JoinPath(JoinPath(folder, "images"), tail));
 }

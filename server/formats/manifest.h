@@ -17,19 +17,21 @@
 namespace inr {
 
 struct FoundPicture {
-  std::string path;
+  std::string path;   // Empty if there is none.
   int reduction = 1;  // N, if it was found in a folder such as images_N.
+
+  explicit operator bool() const { return !path.empty(); }
 };
 
 struct Frame {
   std::string source;  // The file and the place in it, for messages.
   // Not yet checked. Its size is 0 by 0 if the file gives none, and its name is the picture's as the file has it.
   v1::Camera camera;
-  // What depends on the size: fields of view in radians that stand for fx and fy, and a central principal point.
-  std::array<std::optional<double>, 2> angles;
+  // What depends on the size: fields of view in radians that, unless 0, stand for fx and fy; and a central cx and cy.
+  std::array<double, 2> angles = {};
   std::array<bool, 2> centred = {};
-  std::optional<FoundPicture> picture;
-  std::optional<FoundPicture> mask;
+  FoundPicture picture;
+  FoundPicture mask;
   bool mask_inverted = false;
   bool held_out = false;
   std::optional<std::array<float, 2>> depth_range;
@@ -65,7 +67,7 @@ FoundPicture FindFolder(const Archive& archive, const std::string& folder);
 
 // The picture that a manifest in `folder` calls `name`, whatever its case or extension. A path from another machine is
 // matched by its longest tail.
-std::optional<FoundPicture> FindPicture(const Archive& archive, std::string_view folder, std::string_view name);
+FoundPicture FindPicture(const Archive& archive, std::string_view folder, std::string_view name);
 
 bool HasPictureExtension(std::string_view path);
 

@@ -89,7 +89,7 @@ template absl::StatusOr<bool> ReadPhotograph(std::string_view, const PhotographR
 
 absl::Status ReadMask(std::string_view file, const PhotographReading& how, bool inverted, std::span<uint8_t> keep) {
   // JPEG rings round every edge.
-  const int black = PictureFormat(file) == "jpeg" ? 32767 : 0;
+  const uint16_t black = PictureFormat(file) == "jpeg" ? 32767 : 0;
   std::vector<uint16_t> ignored(4 * keep.size());
   // As alpha, which no reduction loses.
   INR_RETURN_IF_ERROR(Reduce<uint16_t>(file, how, ignored, [&](std::span<uint16_t> row) {

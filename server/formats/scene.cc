@@ -71,14 +71,13 @@ absl::Status SkipMissing(Manifest& manifest, v1::Scene& scene) {
 void SettleSplit(std::vector<Frame>& frames) {
   std::set<std::string> held_out;
   for (const Frame& frame : frames) {
-    if (frame.held_out) held_out.insert(frame.picture->path);
+    if (frame.held_out) held_out.insert(frame.picture.path);
   }
-  std::erase_if(frames, [&](const Frame& frame) { return !frame.held_out && held_out.contains(frame.picture->path); });
+  std::erase_if(frames, [&](const Frame& frame) { return !frame.held_out && held_out.contains(frame.picture.path); });
   if (std::ranges::all_of(frames, &Frame::held_out)) {
     for (Frame& frame : frames) frame.held_out = false;
   }
-  std::ranges::stable_sort(frames, {},
-                           [](const Frame& frame) { return std::tie(frame.held_out, frame.picture->path); });
+  std::ranges::stable_sort(frames, {}, [](const Frame& frame) { return std::tie(frame.held_out, frame.picture.path); });
 }
 
 class SceneDecoder {
@@ -142,7 +141,7 @@ class SceneDecoder {
       starts.push_back(starts.back() + Pixels(view.camera()));
     }
     signal.arrays.emplace(Signal::kPixels, Array(domain_.element_type(), {starts.back(), 4}));
-    if (std::ranges::any_of(manifest_.frames, [](const Frame& frame) { return frame.mask.has_value(); }))
+    if (std::ranges::any_of(manifest_.frames, [](const Frame& frame) { return !frame.mask.path.empty(); }))
       signal.arrays.emplace(Signal::kMask, Array(v1::ELEMENT_TYPE_UINT8, {starts.back()}));
     AddGeometry(signal);
 
@@ -180,18 +179,18 @@ class SceneDecoder {
       const std::span<uint8_t> keep = masks->second.values<uint8_t>().subspan(start, Pixels(camera));
       std::ranges::fill(keep, 255);
       if (frame.mask) {
-        INR_RETURN_IF_ERROR(Annotate(ReadMask(archive_.Read(frame.mask->path), how, frame.mask_inverted, keep),
-                                     Quoted(frame.mask->path)));
+        INR_RETURN_IF_ERROR(Annotate(ReadMask(archive_.Read(frame.mask.path), how, frame.mask_inverted, keep),
+                                     Quoted(frame.mask.path)));
       }
     }
     const int spare = std::min(full.width() / camera.width(), full.height() / camera.height());
     while (roughly && 2 * how.shrink <= std::min(spare, 8)) how.shrink *= 2;
     const Array& pixels = signal.arrays.find(Signal::kPixels)->second;
     const auto read = [&](auto values) {
-      return ReadPhotograph(archive_.Read(frame.picture->path), how, values.subspan(4 * start, 4 * Pixels(camera)));
+      return ReadPhotograph(archive_.Read(frame.picture.path), how, values.subspan(4 * start, 4 * Pixels(camera)));
     };
     absl::StatusOr<bool> has_alpha = matched_.deep ? read(pixels.values<uint16_t>()) : read(pixels.values<uint8_t>());
-    INR_RETURN_IF_ERROR(Annotate(has_alpha.status(), Quoted(frame.picture->path)));
+    INR_RETURN_IF_ERROR(Annotate(has_alpha.status(), Quoted(frame.picture.path)));
     return has_alpha;
   }
 

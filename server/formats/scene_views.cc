@@ -45,8 +45,8 @@ absl::StatusOr<v1::Camera> CameraOf(const Frame& frame, PictureSize size) {
   v1::Camera camera = frame.camera;
   camera.set_width(size.width);
   camera.set_height(size.height);
-  if (frame.angles[0]) camera.set_fx(size.width / (2 * std::tan(*frame.angles[0] / 2)));
-  if (frame.angles[1]) camera.set_fy(size.height / (2 * std::tan(*frame.angles[1] / 2)));
+  if (frame.angles[0] > 0) camera.set_fx(size.width / (2 * std::tan(frame.angles[0] / 2)));
+  if (frame.angles[1] > 0) camera.set_fy(size.height / (2 * std::tan(frame.angles[1] / 2)));
   if (camera.fx() == 0) camera.set_fx(camera.fy());
   if (camera.fy() == 0) camera.set_fy(camera.fx());
   if (frame.centred[0]) camera.set_cx(size.width / 2.0);
@@ -61,7 +61,7 @@ class Matcher {
   absl::StatusOr<SceneViews> Match(PictureSize fallback, absl::FunctionRef<absl::Status()> check_active) {
     for (const Frame& frame : manifest_.frames) {
       INR_RETURN_IF_ERROR(check_active());
-      if (frame.picture) INR_RETURN_IF_ERROR(Annotate(ReadHeader(frame), Quoted(frame.picture->path)));
+      if (frame.picture) INR_RETURN_IF_ERROR(Annotate(ReadHeader(frame), Quoted(frame.picture.path)));
     }
     FindReduction();
     auto next = pictures_.begin();
@@ -71,8 +71,8 @@ class Matcher {
       if (camera.name().size() > kMaxNameBytes)
         return Invalid(frame.source, ": the name ", Quoted(camera.name()), " has more than ", kMaxNameBytes, " bytes");
       absl::StatusOr<PictureSize> size = PictureSize{camera.width(), camera.height()};
-      if (frame.mask) size = MaskSize(frame.mask->path, *size);
-      if (!size.ok()) return Annotate(size.status(), Quoted(frame.mask->path));
+      if (frame.mask) size = MaskSize(frame.mask.path, *size);
+      if (!size.ok()) return Annotate(size.status(), Quoted(frame.mask.path));
       result_.views.push_back({&frame, std::move(camera), int64_t{size->width} * size->height});
     }
     return std::move(result_);
@@ -89,12 +89,12 @@ class Matcher {
   // What the frame's intrinsics are for.
   PictureSize FullSize(const Picture& picture) const {
     if (picture.frame->camera.width() > 0) return Declared(*picture.frame);
-    const int reduction = picture.frame->picture->reduction;
+    const int reduction = picture.frame->picture.reduction;
     return {Size(picture).width * reduction, Size(picture).height * reduction};
   }
 
   absl::Status ReadHeader(const Frame& frame) {
-    INR_ASSIGN_OR_RETURN(PhotographHeader header, ReadPhotographHeader(archive_.Read(frame.picture->path)));
+    INR_ASSIGN_OR_RETURN(PhotographHeader header, ReadPhotographHeader(archive_.Read(frame.picture.path)));
     if (pictures_.empty()) result_.icc_profile = header.icc_profile;
     if (result_.icc_profile != header.icc_profile) result_.icc_profile.clear();
     result_.deep |= header.deep;
@@ -119,12 +119,12 @@ class Matcher {
     const PictureSize full = FullSize(picture);
     if (frame.camera.width() > 0 && !IsReducedBy(reduction_, full, size)) {
       const bool others_reduced = reduction_ >= kLeastReduction && IsCopyOf(full, size);
-      return Invalid(Quoted(frame.picture->path), " is ", Text(size), " pixels, but ", frame.source, " is for ",
+      return Invalid(Quoted(frame.picture.path), " is ", Text(size), " pixels, but ", frame.source, " is for ",
                      Text(full), others_reduced ? absl::StrCat(", and the others are reduced by ", reduction_) : "");
     }
     absl::StatusOr<v1::Camera> camera = CameraOf(frame, full);
     INR_RETURN_IF_ERROR(Annotate(camera.status(), frame.source));
-    camera->set_name(absl::StripPrefix(frame.picture->path, manifest_.root + "/"));
+    camera->set_name(absl::StripPrefix(frame.picture.path, manifest_.root + "/"));
     return Resized(*std::move(camera), size.width, size.height);
   }
 

@@ -215,12 +215,12 @@ absl::Status ReadFrame(const Archive& archive, std::string_view folder, const Js
   if (!mask.empty()) {
     frame.mask = FindPicture(archive, folder, mask);
     // By its bare name, a path from another machine may lead to the picture itself.
-    if (frame.mask && (frame.mask->path != frame.picture->path || mask == name)) return absl::OkStatus();
+    if (frame.mask && (frame.mask.path != frame.picture.path || mask == name)) return absl::OkStatus();
     return Invalid("mask_path ", Quoted(mask), " is not in the archive");
   }
   // instant-ngp's masks mark what to ignore.
-  const std::string_view file = FileNameOf(frame.picture->path);
-  if (auto found = archive.Find(JoinPath(FolderOf(frame.picture->path),
+  const std::string_view file = FileNameOf(frame.picture.path);
+  if (auto found = archive.Find(JoinPath(FolderOf(frame.picture.path),
                                          absl::StrCat("dynamic_mask_", file.substr(0, file.rfind('.')), ".png")))) {
     frame.mask = {*std::move(found)};
     frame.mask_inverted = true;
@@ -229,8 +229,8 @@ absl::Status ReadFrame(const Archive& archive, std::string_view folder, const Js
 }
 
 // A frame's picture, or failing that its name.
-std::string KeyOf(const std::optional<FoundPicture>& picture, std::string_view name) {
-  return picture ? picture->path : NormalPath(name);
+std::string KeyOf(const FoundPicture& picture, std::string_view name) {
+  return picture ? picture.path : NormalPath(name);
 }
 
 // nerfstudio's lists. A frame that is in none is trained on, unless there is a list for training.
@@ -297,7 +297,7 @@ absl::StatusOr<Manifest> ReadTransformsWithSplits(const Archive& archive, std::s
     INR_ASSIGN_OR_RETURN(Manifest split, ReadTransforms(archive, split_path, archive.Read(split_path)));
     bool any_picture = false;
     for (Frame& frame : split.frames) {
-      any_picture |= frame.picture.has_value();
+      any_picture |= !frame.picture.path.empty();
       frame.held_out = true;
       INR_RETURN_IF_ERROR(Annotate(manifest.Add(std::move(frame)), Quoted(split_path)));
     }

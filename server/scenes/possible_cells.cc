@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <optional>
 
@@ -138,7 +139,7 @@ class Carver {
       return {placed(front, diagonal * front.z), placed(back, diagonal * back.z), false};
     }
     const Vec3 contracted = (centre + -0.5F) * 4.0F;
-    const float diagonal = 4 * half * std::sqrt(3.0F);
+    const float diagonal = 4 * half * std::numbers::sqrt3_v<float>;
     const auto [least, most] = ContractedRadii(centre, half);
     if (most <= 1) return {placed(contracted, diagonal), {}, true};
     const auto expanded = [](float r) { return r <= 1 ? r : 1 / std::max(2 - r, 1 / Space::kHorizon); };

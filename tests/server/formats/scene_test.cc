@@ -1,9 +1,9 @@
 #include "server/formats/scene.h"
 
+#include <format>
 #include <nlohmann/json.hpp>
 #include <vips/vips8>
 
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "gtest/gtest.h"
 
@@ -120,8 +120,8 @@ Files Colmap(bool binary, const ColmapModel& model = {}) {
     const Vec3d q = Vec3d{r[2].y - r[1].z, r[0].z - r[2].x, r[1].x - r[0].y} * (0.25 / w);
     const Vec3d t = kernels::Matrix<double>{{r[0], r[1], r[2]}} * Vec3d{-m[3], -m[7], -m[11]};
     images += binary ? absl::StrCat(Bytes(i, w, q, t, 7), i, ".png", Bytes('\0', 1L, 1.5, 2.5, -1L))
-                     : absl::StrFormat("%d %.17g %.17g %.17g %.17g %.17g %.17g %.17g 7 %d.png\n%s\n", i, w, q.x, q.y,
-                                       q.z, t.x, t.y, t.z, i, i % 2 == 0 ? "1.5 2.5 -1" : "");
+                     : std::format("{} {} {} {} {} {} {} {} 7 {}.png\n{}\n", i, w, q.x, q.y, q.z, t.x, t.y, t.z, i,
+                                   i % 2 == 0 ? "1.5 2.5 -1" : "");
   }
   const std::string points =
       binary ? Bytes(1L, 5L, 1.0, 2.0, 3.0, 'r', 'g', 'b', 0.5, 1L, 0, 0) : "5 1 2 3 9 9 9 0.5 0 0";

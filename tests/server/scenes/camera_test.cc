@@ -20,12 +20,14 @@ struct Lens {
   kernels::Point2 projected;  // Of (0.5, -0.3, 1.25), by OpenCV's projectPoints.
 };
 
-const Lens kLenses[] = {
-    {"pinhole", false, {}, {}, {515.0000F, 117.6000F}},
-    {"barrel", false, {-0.2, 0.05}, {0.002, -0.001}, {506.3087F, 123.0744F}},
-    {"rational", false, {0.1, -0.02, 0.01, 0.2, 0.03, -0.01}, {0.002, -0.001}, {509.9602F, 120.8397F}},
-    {"fisheye", true, {0.05, -0.01, 0.004, -0.001}, {}, {503.8548F, 124.4209F}},
-};
+std::vector<Lens> Lenses() {
+  return {
+      {"pinhole", false, {}, {}, {515.0000F, 117.6000F}},
+      {"barrel", false, {-0.2, 0.05}, {0.002, -0.001}, {506.3087F, 123.0744F}},
+      {"rational", false, {0.1, -0.02, 0.01, 0.2, 0.03, -0.01}, {0.002, -0.001}, {509.9602F, 120.8397F}},
+      {"fisheye", true, {0.05, -0.01, 0.004, -0.001}, {}, {503.8548F, 124.4209F}},
+  };
+}
 
 kernels::Camera With(const Lens& lens) {
   v1::Camera camera = Plain();
@@ -38,7 +40,7 @@ kernels::Camera With(const Lens& lens) {
 }
 
 TEST(CameraTest, ProjectsAsOpenCvDoes) {
-  for (const Lens& lens : kLenses) {
+  for (const Lens& lens : Lenses()) {
     const auto [x, y] = With(lens).Project({0.5F, -0.3F, 1.25F});
     EXPECT_NEAR(x, lens.projected.u, 1e-3) << lens.name;
     EXPECT_NEAR(y, lens.projected.v, 1e-3) << lens.name;
@@ -46,7 +48,7 @@ TEST(CameraTest, ProjectsAsOpenCvDoes) {
 }
 
 TEST(CameraTest, ARayProjectsToItsPixel) {
-  for (const Lens& lens : kLenses) {
+  for (const Lens& lens : Lenses()) {
     const kernels::Camera camera = With(lens);
     for (const float x : {0.0F, 100.5F, 315.0F, 640.0F}) {
       for (const float y : {0.0F, 240.0F, 479.5F}) {

@@ -28,7 +28,7 @@ struct Sphere {
 };
 
 // The second is about a pixel across and all but invisible. Together they span kLower to kUpper.
-const std::vector<Sphere> kSpheres = {{{0, 0, 0}, 0.5}, {{0.9, 0.1, 0.2}, 0.04, 1}, {{0, -0.6, 0.4}, 0.3}};
+constexpr Sphere kSpheres[] = {{{0, 0, 0}, 0.5}, {{0.9, 0.1, 0.2}, 0.04, 1}, {{0, -0.6, 0.4}, 0.3}};
 constexpr Vec3d kLower = {-0.5, -0.9, -0.5};
 constexpr Vec3d kUpper = {0.94, 0.5, 0.7};
 
@@ -37,7 +37,7 @@ enum class Behind : uint8_t { kNothing, kGreen, kClutter };
 Signal Photograph(const Cameras& cameras, Behind behind) {
   Signal scene;
   std::vector<uint8_t> rgba;
-  std::minstd_rand random(1);
+  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
   for (const v1::Camera& given : cameras) {
     *scene.domain.mutable_scene()->add_views()->mutable_camera() = given;
     const kernels::Camera camera = KernelCamera(given);
@@ -139,7 +139,7 @@ class LayoutTest : public testing::Test {
 
   ComputePool pool_{2};
   Compute compute_{&pool_, ComputePool::Priority::kTraining};
-  std::mt19937 random_{1};
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed)
   kernels::Space space_;
   int bricks_ = 0;
   std::vector<uint64_t> words_;

@@ -37,7 +37,7 @@ TEST(SpaceTest, MapsKnownPoints) {
 }
 
 TEST(SpaceTest, UnwarpInvertsWarpWhoseVelocityIsItsDerivative) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::uniform_real_distribution<float> any(-1, 1);
   for (const auto kind : {Layout::BOUNDED, Layout::UNBOUNDED, Layout::FORWARD_FACING}) {
     const Space space = SpaceOfKind(kind);
