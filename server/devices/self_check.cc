@@ -42,8 +42,13 @@ class Trial {
                        {Affine(3, 18, {Kind::kComplexGabor, 1, 0.5}), Affine(18, 2, {Kind::kSigmoid})}};
     const Chain wide{
         .layers = {Affine(2, 256, {Kind::kSine, 100}), Affine(256, 80, {Kind::kSine, 2}), Affine(80, 3, {})}};
+    const Chain linear{Tables({40, 30}, v1::GridOptions::LINEAR, 4, 2), {Affine(6, 3, {})}};
+    // Large biases keep most of the second ReLUs away from zero, where rounding would flip them.
+    Chain deeper{Tables({8, 8, 8}, v1::GridOptions::LINEAR, 4, 2),
+                 {Affine(6, 64, {Kind::kRelu}), Affine(64, 64, {Kind::kRelu}), Affine(64, 16, {})}};
+    deeper.layers[1].bias = Leaf({64}, 8);
 
-    return Differentiate({encode, narrow, paired, wide, Wired(20)});
+    return Differentiate({encode, linear, narrow, deeper, paired, wide, Wired(20)});
   }
 
   // A CPU that has bfloat16 has other kernels for it. A GPU has not.

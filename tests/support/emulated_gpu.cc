@@ -19,6 +19,7 @@
 
 #define INR_GPU emulated
 #define INR_DEVICE inline
+#define INR_HOST_DEVICE inline
 #define INR_UNROLL
 #define INR_NO_UNROLL
 
@@ -39,8 +40,8 @@ class PoisonedMemory {
   std::vector<char> bytes_;
 };
 
-// A block's threads are fibers that take turns, each running until it must wait for the others. They all wait equally
-// often, so one round of turns is a barrier.
+// A block's threads are fibers that take turns, each running until it must wait for the others. The lanes of a warp
+// wait equally often, so one round of turns is a barrier for them.
 class Block {
  public:
   // What the lanes of a warp show each other.
@@ -81,6 +82,13 @@ class Block {
   int threads() const { return static_cast<int>(fibers_.size()); }
   void Wait() { swapcontext(&fibers_[thread].context, &scheduler_); }
 
+  // Waits for the whole block. All go on in the same round, which keeps each warp's lanes in step.
+  void Meet() {
+    const int64_t meeting = arrivals_++ / threads();
+    if (arrivals_ % threads() == 0) last_met_ = {meeting, round_};
+    while (last_met_.first < meeting || (last_met_.first == meeting && last_met_.second == round_)) Wait();
+  }
+
   // Shows `registers` to the warp, and waits for it. Then Shown gives any lane's.
   void Show(const Registers& registers) {
     fibers_[thread].shown[round_ % 2] = {round_, registers};
@@ -108,14 +116,15 @@ class Block {
   std::vector<Fiber> fibers_;
   ucontext_t scheduler_;
   int64_t round_ = 0;
+  int64_t arrivals_ = 0;
+  std::pair<int64_t, int64_t> last_met_ = {-1, -1};  // The last complete meeting, and its round.
 };
 
 inline int ThreadInBlock() { return Block::current->thread; }
 inline int BlockThreads() { return Block::current->threads(); }
 inline int BlockIndex() { return Block::current->index; }
 inline int BlockCount() { return Block::current->count; }
-inline void SyncWarp() { Block::current->Wait(); }
-inline void SyncBlock() { Block::current->Wait(); }
+inline void SyncBlock() { Block::current->Meet(); }
 inline char* SharedMemory() { return Block::current->shared.data(); }
 
 inline float WarpSum(float value) {
@@ -173,6 +182,23 @@ inline uint32_t TransposeM8N8(uint32_t pair) {
   return element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16;
 }
 
+// PTX ISA, "ldmatrix": eight consecutive lanes name the rows of each matrix.
+inline void LoadTransposedM8N8X4(const void* row, uint32_t* pairs) {
+  Block& block = *Block::current;
+  Block::Registers words = {};
+  std::memcpy(words.data(), row, 16);
+  block.Show(words);
+  const int lane = block.thread % 32;
+  for (int matrix = 0; matrix < 4; ++matrix) {
+    const auto element = [&](int at) -> uint32_t {
+      return HalfOf(block.Shown(8 * matrix + at)[lane / 8], lane / 4 % 2);
+    };
+    pairs[matrix] = element(lane % 4 * 2) | element(lane % 4 * 2 + 1) << 16;
+  }
+}
+
+inline void StoreOnce(uint32_t* to, const uint32_t* words) { std::memcpy(to, words, 16); }
+
 template <typename Kernel>
 void Launch(const GpuHost& host, const Kernel& kernel, int64_t blocks, int threads, int shared_bytes = 0) {
   ABSL_CHECK(threads > 0 && threads <= Kernel::kMaxThreads && threads % 32 == 0 && shared_bytes <= host.shared_bytes);
@@ -192,7 +218,7 @@ EmulatedGpu::EmulatedGpu(ComputePool& pool, int shared_bytes) : Device(pool) {
   };
   // Small, so that a few hundred points already make warps loop and backward passes repeat.
   kernels_ = std::make_unique<kernels::emulated::GpuKernels>(kernels::GpuHost{
-      .multiprocessors = 1, .shared_bytes = shared_bytes, .pass_bytes = 256 << 10, .allocate = allocate});
+      .multiprocessors = 1, .shared_bytes = shared_bytes, .pass_bytes = 64 << 10, .allocate = allocate});
 }
 
 }  // namespace inr

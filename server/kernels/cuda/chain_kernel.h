@@ -1,51 +1,42 @@
-// A Chain's forward pass, loss and backward pass in one kernel, on tensor cores.
+// The layers of any Chain: their forward pass, loss and backward pass in one kernel, on tensor cores.
 //
-// Each warp takes 32 points through everything by itself, so there is no barrier between warps. Activations stay in
-// shared memory, in which each lane reads only what it wrote. Weights come through the cache, already in the lanes'
-// order. A warp has a scratch slot that it reuses, for the slopes and for the relays of a wired chain, and there too
-// each lane reads only what it wrote. The weight gradients sum over all points, so their operands go to
-// WeightGradientKernel.
+// A block takes a few strips of 16 points through everything, and its warps share out each layer's outputs. Activations
+// stay in shared memory. Weights come through the cache, already in the lanes' order. A block has a scratch slot that
+// it reuses, for the slopes and for the relays of a wired chain. The weight gradients sum over all points, so their
+// operands go to WeightGradientKernel.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
 
 #include "server/kernels/cuda/chain_plan.h"
-#include "server/kernels/math/scalar.h"
+#include "server/kernels/cuda/chain_points.h"
+#include "server/kernels/cuda/tile_activation.h"
 
 namespace inr::kernels::INR_GPU {
 
-// A point's features are a row of floats in shared memory. An odd length keeps the lanes in different banks.
-template <bool kWired>
-constexpr int StagedRowFloats(const GridArgs& grid, const LayersPlan<kWired>& layers) {
-  return grid.level_count > 0 ? layers.at[0].in.count | 1 : 0;
-}
+// How many output tiles a warp accumulates at once, for each strip.
+inline constexpr int kWarpTiles = 2;
 
 template <bool kWired>
-constexpr int WarpSharedBytes(const GridArgs& grid, const LayersPlan<kWired>& layers) {
-  return kWarpLanes * static_cast<int>(2 * kHalves * layers.widest_tiles * sizeof(PackedTile) +
-                                       StagedRowFloats(grid, layers) * sizeof(float));
+constexpr int ChainSharedBytes(const LayersPlan<kWired>& layers, int strips) {
+  return 2 * strips * layers.widest_tiles * kWarpLanes * static_cast<int>(sizeof(PackedTile));
 }
 
 // One warp's view of the work. Tile pointers are to this lane's share.
-template <bool kBackward, bool kWired>
+template <bool kBackward, bool kWired, int kStrips>
 class ChainWarp {
  public:
-  INR_DEVICE ChainWarp(const GridArgs& grid, const LayersPlan<kWired>& layers, const ChainPoints& points)
-      : grid_(grid), layers_(layers), points_(points) {
-    auto* shared =
-        reinterpret_cast<PackedTile*>(SharedMemory() + ThreadInBlock() / kWarpLanes * WarpSharedBytes(grid, layers));
-    const int buffer = kHalves * layers.widest_tiles * kWarpLanes;
-    from_ = shared + Lane();
-    to_ = from_ + buffer;
-    staged_ = reinterpret_cast<float*>(shared + 2 * buffer);
-    slot_ = layers.slots + ThreadInGrid() / kWarpLanes * layers.slot_tiles(kBackward) * kWarpLanes + Lane();
-  }
+  INR_DEVICE ChainWarp(const LayersPlan<kWired>& layers, const ChainPoints& points)
+      : layers_(layers),
+        points_(points),
+        end_(points.pass.LivePoints()),
+        slot_(layers.slots + int64_t{BlockIndex()} * kStrips * layers.slot_tiles(kBackward) * kWarpLanes + Lane()),
+        to_(kStrips * layers.widest_tiles * kWarpLanes) {}
 
   INR_DEVICE void Run() {
-    const int64_t stride = int64_t{BlockCount()} * BlockThreads();
-    for (first_ = points_.first + ThreadInGrid() - Lane(); first_ < end_; first_ += stride) {
-      if (encoded()) GatherFeatures();
+    constexpr int kPoints = kStrips * kTileSide;
+    for (first_ = BlockIndex() * kPoints; first_ < end_; first_ += BlockCount() * kPoints) {
       if constexpr (!kWired) LoadInput(0);
       for (int index = 0; index < layers_.count; ++index) {
         if constexpr (kWired) LoadSource(index);
@@ -53,57 +44,61 @@ class ChainWarp {
       }
       if constexpr (kBackward) {
         for (int index = layers_.count - 1; index > layers_.lowest; --index) Backward(index);
-        if (encoded()) ScatterFeatures();
       }
     }
     points_.AddLoss(squares_);
   }
 
  private:
-  // How many output tiles are accumulated at once.
-  static constexpr int kBlockTiles = 4;
-
-  // Where a tile of the current points is: which half of them, and which 16 columns.
+  // Where a tile of the current points is: which strip of them, and which 16 columns.
   struct Place {
-    int half;
+    int strip;
     int tile;
 
-    INR_DEVICE int row(int e) const { return half * kTileSide + RowOf(e); }
+    INR_DEVICE int row(int e) const { return strip * kTileSide + RowOf(e); }
     INR_DEVICE int column(int e) const { return tile * kTileSide + ColumnOf(e); }
-    INR_DEVICE int index() const { return tile * kHalves + half; }
+    INR_DEVICE int index() const { return tile * kStrips + strip; }
   };
 
-  // Calls `visit` with each element that is not padding, and its index in a points x features array.
+  // Calls `visit` with each element that is not padding, its point and its feature.
   template <typename Visit>
   INR_DEVICE void ForEachElement(Place place, Columns columns, const Visit& visit) const {
     INR_UNROLL for (int e = 0; e < kTileShare; ++e) {
-      const int64_t point = first_ + place.row(e);
-      if (point < end_ && place.column(e) < columns.count)
-        visit(e, point * columns.count + columns.Feature(place.column(e)));
+      const int point = first_ + place.row(e);
+      if (point < end_ && place.column(e) < columns.count) visit(e, point, columns.Feature(place.column(e)));
     }
   }
 
-  INR_DEVICE bool encoded() const { return grid_.level_count > 0; }
+  // Shares out the places of so many tiles among the warps, and waits for them all.
+  template <typename Visit>
+  static INR_DEVICE void ForEachPlace(int tiles, const Visit& visit) {
+    for (int i = Warp(); i < kStrips * tiles; i += BlockThreads() / kWarpLanes) visit(Place{i % kStrips, i / kStrips});
+    SyncBlock();
+  }
 
-  INR_DEVICE float& Staged(Place place, int e) const {
-    return staged_[place.row(e) * StagedRowFloats(grid_, layers_) + place.column(e)];
+  // The two buffers in shared memory: a layer reads one and writes the other.
+  INR_DEVICE PackedTile& From(Place place) const { return Buffer(from_, place); }
+  INR_DEVICE PackedTile& To(Place place) const { return Buffer(to_, place); }
+  static INR_DEVICE PackedTile& Buffer(int offset, Place place) {
+    return reinterpret_cast<PackedTile*>(SharedMemory())[offset + place.index() * kWarpLanes + Lane()];
   }
 
   // Leaves a tile for the weight gradients.
   INR_DEVICE void Save(int offset, Place place, const PackedTile& tile) const {
-    const int64_t half = (first_ - points_.first) / kTileSide + place.half;
-    layers_.saved[(half * layers_.saved_tiles + offset + place.tile) * kWarpLanes + Lane()] = Transposed(tile);
+    const int64_t strip = first_ / kTileSide + place.strip;
+    StoreOnce(layers_.saved[(strip * layers_.saved_tiles + offset + place.tile) * kWarpLanes + Lane()].pairs,
+              Transposed(tile).pairs);
   }
 
   INR_DEVICE PackedTile* Slopes(const LayerPlan& plan, Place place) const {
     const int first = (kWired ? layers_.relay_tiles : 0) + plan.slopes;
     const int per_tile = kWired ? plan.slopes_per_tile() : plan.out.arity;
-    return slot_ + (first + place.index() * per_tile) * kWarpLanes;
+    return slot_ + (first * kStrips + place.index() * per_tile) * kWarpLanes;
   }
 
   // A float32 tile moves in parts the size of a packed one, so that a warp's accesses are contiguous.
   INR_DEVICE PackedTile& Part(Relay relay, Place place, int part) const {
-    return slot_[(relay.offset + place.index() * Relay::kTilesPerTile + part) * kWarpLanes];
+    return slot_[(relay.offset * kStrips + place.index() * Relay::kTilesPerTile + part) * kWarpLanes];
   }
 
   INR_DEVICE Tile Read(Relay relay, Place place) const {
@@ -123,119 +118,106 @@ class ChainWarp {
     Write(relay, place, relay.opens ? gradient : gradient + Read(relay, place));
   }
 
-  // Multiplies the `depth` tiles in from_ by `width` x `depth` weights, or by their diagonal if they are `banded`, and
-  // passes each resulting tile to `consume`, which may write to to_. Then the two buffers swap.
+  // Multiplies the `depth` tiles in From by `width` x `depth` weights, or by their diagonal if they are `banded`, adds
+  // any `biases`, and passes each resulting tile to `consume`, which may write to To. Then the two buffers swap.
   template <bool kFormat, typename Consume>
-  INR_DEVICE void Multiply(const PackedTile* weights, int width, int depth, bool banded, const Consume& consume) {
-    for (int first = 0; first < width; first += kBlockTiles) {
-      Tile sums[kBlockTiles * kHalves] = {};
+  INR_DEVICE void Multiply(const PackedTile* weights, const float* biases, int width, int depth, bool banded,
+                           const Consume& consume) {
+    for (int first = Warp() * kWarpTiles; first < width; first += BlockThreads() / kWarpLanes * kWarpTiles) {
+      // Past the last tile, it is repeated, which is cheaper than a branch.
+      const auto tile_at = [&](int j) { return std::min(first + j, width - 1); };
+      Tile sums[kWarpTiles][kStrips];
+      INR_UNROLL for (int j = 0; j < kWarpTiles; ++j) {
+        const Tile bias = kFormat == kHalf ? EveryRow(biases + tile_at(j) * kTileSide) : Tile{};
+        INR_UNROLL for (Tile& sum : sums[j]) sum = bias;
+      }
       if (kWired && banded) {
-        INR_UNROLL for (int j = 0; j < kBlockTiles; ++j) {
-          if (first + j >= width) continue;
-          const PackedTile w = weights[(first + j) * kWarpLanes + Lane()];
-          INR_UNROLL for (int half = 0; half < kHalves; ++half) {
-            const PackedTile x = from_[Place{half, first + j}.index() * kWarpLanes];
-            MultiplyAdd<kFormat>(x, w, sums[j * kHalves + half]);
+        INR_UNROLL for (int j = 0; j < kWarpTiles; ++j) {
+          const PackedTile w = weights[tile_at(j) * kWarpLanes + Lane()];
+          INR_UNROLL for (int strip = 0; strip < kStrips; ++strip) {
+            const PackedTile x = From({strip, tile_at(j)});
+            MultiplyAdd<kFormat>(x, w, sums[j][strip]);
           }
         }
-        depth = 0;
-      }
-      for (int k = 0; k < depth; ++k) {
-        PackedTile x[kHalves];
-        INR_UNROLL for (int half = 0; half < kHalves; ++half) x[half] = from_[Place{half, k}.index() * kWarpLanes];
-        PackedTile w[kBlockTiles];
-        INR_UNROLL for (int j = 0; j < kBlockTiles; ++j) {
-          if (first + j < width) w[j] = weights[((first + j) * depth + k) * kWarpLanes + Lane()];
-        }
-        INR_UNROLL for (int j = 0; j < kBlockTiles; ++j) {
-          if (first + j >= width) continue;
-          INR_UNROLL for (int half = 0; half < kHalves; ++half)
-              MultiplyAdd<kFormat>(x[half], w[j], sums[j * kHalves + half]);
-        }
+      } else if (depth > 0) {
+        const PackedTile* rows[kWarpTiles];
+        INR_UNROLL for (int j = 0; j < kWarpTiles; ++j) rows[j] = weights + tile_at(j) * depth * kWarpLanes + Lane();
+        AddProducts<kFormat>(rows, depth, sums);
       }
       // Shifting keeps the sums in registers with only one copy of the code that consumes them.
-      INR_NO_UNROLL for (int tile = first; tile < first + kBlockTiles && tile < width; ++tile) {
-        INR_UNROLL for (int half = 0; half < kHalves; ++half) consume(Place{half, tile}, sums[half]);
-        INR_UNROLL for (int i = kHalves; i < kBlockTiles * kHalves; ++i) sums[i - kHalves] = sums[i];
+      INR_NO_UNROLL for (int tile = first; tile < first + kWarpTiles && tile < width; ++tile) {
+        INR_UNROLL for (int strip = 0; strip < kStrips; ++strip) {
+          consume(Place{strip, tile}, sums[0][strip]);
+          INR_UNROLL for (int j = 1; j < kWarpTiles; ++j) sums[j - 1][strip] = sums[j][strip];
+        }
       }
     }
-    PackedTile* const written = to_;
+    const int written = to_;
     to_ = from_;
     from_ = written;
+    SyncBlock();
   }
 
-  INR_DEVICE void GatherFeatures() const {
-    SyncWarp();
-    const int64_t point = first_ + Lane();
-    if (point < end_)
-      Gather(grid_, points_.input + point * grid_.dimensions, staged_ + Lane() * StagedRowFloats(grid_, layers_));
-    SyncWarp();
+  // The weights are read kAhead steps before they are used, to hide the cache's latency.
+  template <bool kFormat>
+  INR_DEVICE void AddProducts(const PackedTile* const* rows, int depth, Tile (*sums)[kStrips]) const {
+    constexpr int kAhead = 2;
+    PackedTile w[kAhead][kWarpTiles];
+    const auto read = [&](int step, int k) {
+      INR_UNROLL for (int j = 0; j < kWarpTiles; ++j) w[step][j] = rows[j][std::min(k, depth - 1) * kWarpLanes];
+    };
+    INR_UNROLL for (int step = 0; step < kAhead; ++step) read(step, step);
+    INR_NO_UNROLL for (int k = 0; k < depth; k += kAhead) {
+      INR_UNROLL for (int step = 0; step < kAhead; ++step) {
+        if (step > 0 && k + step >= depth) break;
+        INR_UNROLL for (int strip = 0; strip < kStrips; ++strip) {
+          const PackedTile x = From({strip, k + step});
+          INR_UNROLL for (int j = 0; j < kWarpTiles; ++j) MultiplyAdd<kFormat>(x, w[step][j], sums[j][strip]);
+        }
+        read(step, k + step + kAhead);
+      }
+    }
   }
 
-  INR_DEVICE void ScatterFeatures() const {
-    SyncWarp();
-    const int64_t point = first_ + Lane();
-    if (point < end_)
-      Scatter(grid_, points_.input + point * grid_.dimensions, staged_ + Lane() * StagedRowFloats(grid_, layers_));
-  }
-
-  // Puts a tile of a layer's source in from_.
+  // Puts a tile of a layer's source in From.
   INR_DEVICE void Present(const LayerPlan& plan, Place place, Tile x) const {
-    const PackedTile high = from_[place.index() * kWarpLanes] = Pack<kHalf>(x);
+    const PackedTile high = From(place) = Pack<kHalf>(x);
     if (kWired && plan.split == kTileSide) {
       INR_UNROLL for (float& value : x.v) value = LowPart(value);
-      from_[Place{place.half, 1}.index() * kWarpLanes] = Pack<kHalf>(x);
-      from_[Place{place.half, 2}.index() * kWarpLanes] = high;
+      From({place.strip, 1}) = Pack<kHalf>(x);
+      From({place.strip, 2}) = high;
     }
   }
 
   INR_DEVICE void LoadInput(int index) const {
     const LayerPlan& plan = layers_.at[index];
-    for (int i = 0; i < kHalves * plan.in.tiles(); ++i) {
-      const Place place{i % kHalves, i / kHalves};
-      Tile x = {};
-      ForEachElement(place, plan.in,
-                     [&](int e, int64_t at) { x.v[e] = encoded() ? Staged(place, e) : points_.input[at]; });
+    ForEachPlace(plan.in.tiles(), [&](Place place) {
+      Tile x = points_.input.Load(first_ + place.strip * kTileSide, end_, place.tile * kTileSide);
       if (kBackward && index == 0) Save(plan.saved_source, place, Pack<kBfloat>(x));
       if (plan.split > 0 && plan.split < kTileSide) {
         const int inputs = plan.in.count;
-        ForEachElement(place, {3 * inputs, 1}, [&](int e, int64_t /*at*/) {
-          const float whole = points_.input[(first_ + place.row(e)) * inputs + place.column(e) % inputs];
-          x.v[e] = place.column(e) / inputs == 1 ? LowPart(whole) : whole;
+        ForEachElement(place, {3 * inputs, 1}, [&](int e, int point, int column) {
+          const int copy = (column >= inputs ? 1 : 0) + (column >= 2 * inputs ? 1 : 0);
+          const float whole = points_.input.at(point, column - copy * inputs);
+          x.v[e] = copy == 1 ? LowPart(whole) : whole;
         });
       }
       Present(plan, place, x);
-    }
+    });
   }
 
-  // Fills from_, unless the layer before has.
+  // Fills From, unless the layer before has.
   INR_DEVICE void LoadSource(int index) const {
     const LayerPlan& plan = layers_.at[index];
     if (plan.layer.wiring.source == Wiring::kInput) return LoadInput(index);
     const Relay relay = layers_.wires[index].source;
-    if (!relay.exists()) return;
-    for (int tile = 0; tile < plan.in.tiles(); ++tile) {
-      INR_UNROLL for (int half = 0; half < kHalves; ++half) Present(plan, {half, tile}, Read(relay, {half, tile}));
-    }
+    if (relay.exists()) ForEachPlace(plan.in.tiles(), [&](Place place) { Present(plan, place, Read(relay, place)); });
   }
 
   // Returns the gated activation of `z`, and keeps what Descend needs.
-  INR_DEVICE Tile Activate(int index, Place place, const Tile& z) const {
+  INR_DEVICE Tile ActivateAndGate(int index, Place place, const Tile& z) const {
     const LayerPlan& plan = layers_.at[index];
-    const Layer& layer = plan.layer;
-    Tile y, own, cross = {};
-    scalar::VisitActivation(layer.activation.kind, [&](auto formula) {
-      constexpr int kArity = decltype(formula)::kArity;
-      INR_UNROLL for (int e = 0; e < kTileShare; e += kArity) {
-        formula.Value(layer.activation, z.v + e, y.v + e);
-        INR_UNROLL for (int i = 0; kBackward && i < kArity; ++i) {
-          float row[2] = {i == 0 ? 1.0F : 0.0F, i == 1 ? 1.0F : 0.0F};
-          formula.Pullback(layer.activation, z.v + e, y.v + e, row);
-          own.v[e + i] = row[i];
-          cross.v[e + i] = row[1 - i];
-        }
-      }
-    });
+    auto [y, own, cross] = Activate<kBackward>(plan.layer.activation, z);
     if (kWired && plan.gated()) {
       const Tile gate = Read(layers_.wires[index].gate, place);
       if constexpr (kBackward) {
@@ -252,7 +234,7 @@ class ChainWarp {
     return y;
   }
 
-  // Turns the gradient of a layer's output into that of its affine map, which it writes to to_, and into those of its
+  // Turns the gradient of a layer's output into that of its affine map, which it writes to To, and into those of its
   // gate and addend.
   INR_DEVICE void Descend(int index, Place place, Tile gradient) const {
     const LayerPlan& plan = layers_.at[index];
@@ -269,13 +251,13 @@ class ChainWarp {
     }
     if (kWired && layers_.wires[index].addend.exists()) AddGradient(layers_.wires[index].addend, place, gradient);
     const PackedTile packed = Pack<kBfloat>(gradient);
-    to_[place.index() * kWarpLanes] = packed;
+    To(place) = packed;
     Save(plan.saved_gradient, place, packed);
   }
 
   // Leaves a hidden layer's output for its readers.
   INR_DEVICE void PassOn(int index, Place place, const Tile& y) const {
-    to_[place.index() * kWarpLanes] = Pack<kHalf>(y);
+    To(place) = Pack<kHalf>(y);
     if (kWired && layers_.wires[index].output.exists()) Write(layers_.wires[index].output, place, y);
     const int saved = kWired ? layers_.wires[index].saved_output : layers_.at[index + 1].saved_source;
     if (kBackward && (!kWired || saved >= 0)) Save(saved, place, Pack<kBfloat>(y));
@@ -284,33 +266,33 @@ class ChainWarp {
   INR_DEVICE void Forward(int index) {
     const LayerPlan& plan = layers_.at[index];
     const auto finish = [&](Place place, Tile y) {
-      INR_UNROLL for (int e = 0; e < kTileShare; ++e) y.v[e] +=
-          layers_.biases[plan.biases * kTileSide + place.column(e)];
       if (kWired && layers_.wires[index].addend.exists()) y = y + Read(layers_.wires[index].addend, place);
-      if (plan.has_slopes()) y = Activate(index, place, y);
+      if (plan.has_slopes()) y = ActivateAndGate(index, place, y);
       if (index + 1 < layers_.count) {
         PassOn(index, place, y);
       } else if constexpr (kBackward) {
         Tile gradient = {};
-        ForEachElement(place, plan.out, [&](int e, int64_t at) { gradient.v[e] = points_.Seed(at, y.v[e], squares_); });
+        ForEachElement(place, plan.out, [&](int e, int point, int feature) {
+          gradient.v[e] = points_.Gradient(feature, y.v[e], points_.seed.at(point, feature), squares_);
+        });
         Descend(index, place, gradient);
       } else {
-        ForEachElement(place, plan.out, [&](int e, int64_t at) { points_.output[at] = y.v[e]; });
+        ForEachElement(place, plan.out,
+                       [&](int e, int point, int feature) { points_.output.at(point, feature) = y.v[e]; });
       }
     };
-    Multiply<kHalf>(layers_.weights + plan.weights * kWarpLanes, plan.out.tiles(),
-                    kWired ? plan.depth() : plan.in.tiles(), plan.banded(), finish);
+    Multiply<kHalf>(layers_.weights + plan.weights * kWarpLanes, layers_.biases + plan.biases * kTileSide,
+                    plan.out.tiles(), kWired ? plan.depth() : plan.in.tiles(), plan.banded(), finish);
   }
 
   INR_DEVICE void AddInputGradient(int index, Place place, const Tile& gradient) const {
     const bool opens = !kWired || layers_.wires[index].source.opens;
-    ForEachElement(place, layers_.at[index].in, [&](int e, int64_t at) {
-      float& sum = encoded() ? Staged(place, e) : points_.input_gradient[at];
-      sum = opens ? gradient.v[e] : sum + gradient.v[e];
-    });
+    const int row = first_ + place.strip * kTileSide, column = place.tile * kTileSide;
+    const Matrix<float>& sum = points_.input_gradient;
+    sum.Store(row, end_, column, opens ? gradient : gradient + sum.Load(row, end_, column));
   }
 
-  // Takes the gradient of a layer's affine map, in from_, to its source, and leaves there that of the layer before.
+  // Takes the gradient of a layer's affine map, in From, to its source, and leaves there that of the layer before.
   INR_DEVICE void Backward(int index) {
     const LayerPlan& plan = layers_.at[index];
     const PackedTile* weights = layers_.weights + (plan.weights + plan.forward_tiles()) * kWarpLanes;
@@ -318,62 +300,38 @@ class ChainWarp {
     const bool relayed = kWired && layers_.wires[index].source.exists();
     const bool direct = source != Wiring::kInput && !relayed;
     if (!direct && source >= layers_.lowest) {
-      Multiply<kBfloat>(weights, plan.in.tiles(), plan.out.tiles(), plan.banded(), [&](Place place, const Tile& term) {
-        relayed ? AddGradient(layers_.wires[index].source, place, term) : AddInputGradient(index, place, term);
-      });
+      Multiply<kBfloat>(
+          weights, nullptr, plan.in.tiles(), plan.out.tiles(), plan.banded(), [&](Place place, const Tile& term) {
+            relayed ? AddGradient(layers_.wires[index].source, place, term) : AddInputGradient(index, place, term);
+          });
     }
     if (index == 0) return;
     // If this layer does not read the one before directly, the product is empty, and the relay has the whole gradient.
     const Relay relay = kWired ? layers_.wires[index - 1].output : Relay{};
-    Multiply<kBfloat>(weights, layers_.at[index - 1].out.tiles(), direct ? plan.out.tiles() : 0,
+    Multiply<kBfloat>(weights, nullptr, layers_.at[index - 1].out.tiles(), direct ? plan.out.tiles() : 0,
                       direct && plan.banded(), [&](Place place, const Tile& term) {
                         Descend(index - 1, place, relay.exists() ? term + Read(relay, place) : term);
                       });
   }
 
-  const GridArgs& grid_;
   const LayersPlan<kWired>& layers_;
   const ChainPoints& points_;
-  const int64_t end_ = points_.LiveEnd();
-  PackedTile* from_;
-  PackedTile* to_;
-  float* staged_;
+  int end_;
   PackedTile* slot_;
-  int64_t first_ = 0;  // Of the current 32 points.
+  int from_ = 0;
+  int to_;
+  int first_ = 0;  // Of the current points.
   float squares_ = 0;
 };
 
-template <bool kBackward, bool kWired>
+template <bool kBackward, bool kWired, int kStrips>
 struct ChainKernel {
   static constexpr int kMaxThreads = 8 * kWarpLanes;
-  GridArgs grid;
+  static constexpr int kMinBlocks = 2;
   LayersPlan<kWired> layers;
   ChainPoints points;
 
-  INR_DEVICE void operator()() const { ChainWarp<kBackward, kWired>(grid, layers, points).Run(); }
-};
-
-// A Chain with no layers, a point per thread.
-struct EncodeKernel {
-  static constexpr int kMaxThreads = 128;
-  GridArgs grid;
-  int outputs;
-  ChainPoints points;
-
-  INR_DEVICE void operator()() const {
-    const int64_t point = ThreadInGrid();
-    float squares = 0;
-    if (point < points.LiveEnd()) {
-      float features[kMaxLevels * kMaxGridFeatures];
-      Gather(grid, points.input + point * grid.dimensions, features);
-      for (int i = 0; i < outputs; ++i) {
-        if (points.output != nullptr) points.output[point * outputs + i] = features[i];
-        if (points.seed != nullptr) features[i] = points.Seed(point * outputs + i, features[i], squares);
-      }
-      if (points.seed != nullptr) Scatter(grid, points.input + point * grid.dimensions, features);
-    }
-    points.AddLoss(squares);
-  }
+  INR_DEVICE void operator()() const { ChainWarp<kBackward, kWired, kStrips>(layers, points).Run(); }
 };
 
 }  // namespace inr::kernels::INR_GPU

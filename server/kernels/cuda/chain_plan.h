@@ -8,7 +8,6 @@
 
 #include "server/base/checked_size.h"
 #include "server/kernels/chain.h"
-#include "server/kernels/cuda/grid_lookup.h"
 #include "server/kernels/cuda/warp_tile.h"
 
 namespace inr::kernels::INR_GPU {
@@ -17,8 +16,6 @@ namespace inr::kernels::INR_GPU {
 // sequential form, which has less code and smaller arguments. Any other takes the wired form.
 inline constexpr int kMaxSequentialLayers = 18;
 inline constexpr int kMaxLayers = 72;
-// A warp takes two tiles' rows of points at a time, a point per lane.
-inline constexpr int kHalves = kWarpLanes / kTileSide;
 
 // The features that a layer reads or writes, in the order of its tiles' columns. Paired ones are made neighbours, so
 // that a pair is in one lane.
@@ -29,6 +26,14 @@ struct Columns {
   constexpr int tiles() const { return CeilDiv(count, kTileSide); }
   constexpr int Feature(int column) const { return arity == 1 ? column : column % 2 * (count / 2) + column / 2; }
 };
+
+// Adds what AddRowSums has summed for the 16 outputs from `first` on.
+INR_DEVICE void AddBiasGradients(Columns outputs, int first, const Tile& sums, float* gradient) {
+  INR_UNROLL for (int e = 0; e < kTileShare / 2; e += 2) {
+    const int out = first + RowOf(e);
+    if (out < outputs.count && ColumnOf(e) == 0) AtomicAdd<1>(gradient + outputs.Feature(out), &sums.v[e]);
+  }
+}
 
 struct LayerPlan {
   Layer layer;
@@ -42,7 +47,7 @@ struct LayerPlan {
   // Among what each 16 points leave for the weight gradients, transposed.
   int saved_source;
   int saved_gradient;
-  int slopes;  // Among what a warp keeps between its forward and backward passes.
+  int slopes;  // Among what each 16 points keep between their forward and backward passes.
 
   // The tiles of the source going forward.
   constexpr int depth() const { return split == kTileSide ? 3 : in.tiles(); }
@@ -63,7 +68,7 @@ struct LayerPlan {
   }
 };
 
-// A relay is a place in a warp's scratch slot, in float32. It carries a layer's output to the readers that cannot take
+// A relay is a place in a block's scratch slot, in float32. It carries a layer's output to the readers that cannot take
 // it from shared memory, and then the sum of their gradients back. Outside that span of layers it serves others.
 struct Relay {
   static constexpr int kTilesPerTile = sizeof(Tile) / sizeof(PackedTile);
@@ -92,7 +97,7 @@ struct LayersPlan {
   int bias_tiles = 0;
   int saved_tiles = 0;
   int widest_tiles = 0;
-  // A warp's slot holds its relays, then its slopes.
+  // For each 16 points, a block's slot holds their relays, then their slopes.
   int relay_tiles = 0;
   int slope_tiles = 0;
 
@@ -134,7 +139,7 @@ inline void PlanRelays(LayersPlan<true>& plan) {
     if (output.exists()) return output;
     if (free.empty()) {
       free.push_back(plan.relay_tiles);
-      plan.relay_tiles += kHalves * plan.widest_tiles * Relay::kTilesPerTile;
+      plan.relay_tiles += plan.widest_tiles * Relay::kTilesPerTile;
     }
     output.offset = free.back();
     free.pop_back();
@@ -151,7 +156,10 @@ inline void PlanRelays(LayersPlan<true>& plan) {
   }
 }
 
-// The chain fits the form, and has at most kMaxLevels.
+// A few coordinates fit into one tile three times.
+inline bool ReadsCoordinates(const Chain& chain) { return !chain.grid && 3 * chain.inputs <= kTileSide; }
+
+// The chain fits the form.
 template <bool kWired>
 LayersPlan<kWired> PlanLayers(const Chain& chain, bool input_gradient = false) {
   LayersPlan<kWired> plan{};
@@ -162,8 +170,8 @@ LayersPlan<kWired> PlanLayers(const Chain& chain, bool input_gradient = false) {
     added.layer = layer;
     added.in = source == Wiring::kInput ? Columns{chain.encoded(), 1} : plan.at[source].out;
     added.out = {layer.outputs, layer.activation.arity()};
-    // A few coordinates fit into one tile three times. Other narrow sources, such as their squares, take three tiles.
-    const bool shares_tile = source == Wiring::kInput && !chain.grid && 3 * chain.inputs <= kTileSide;
+    // Other narrow sources, such as the coordinates' squares, take three tiles.
+    const bool shares_tile = source == Wiring::kInput && ReadsCoordinates(chain);
     added.split = shares_tile ? chain.inputs : kWired && added.in.tiles() == 1 ? kTileSide : 0;
     added.weights = take(plan.weight_tiles, added.forward_tiles() + added.backward_tiles());
     added.biases = take(plan.bias_tiles, added.out.tiles());
@@ -172,7 +180,7 @@ LayersPlan<kWired> PlanLayers(const Chain& chain, bool input_gradient = false) {
     added.saved_source =
         first_reader < plan.count ? plan.at[first_reader].saved_source : take(plan.saved_tiles, added.in.tiles());
     added.saved_gradient = take(plan.saved_tiles, added.out.tiles());
-    added.slopes = take(plan.slope_tiles, kHalves * added.out.tiles() * added.slopes_per_tile());
+    added.slopes = take(plan.slope_tiles, added.out.tiles() * added.slopes_per_tile());
     plan.widest_tiles = std::max({plan.widest_tiles, added.depth(), added.out.tiles()});
     ++plan.count;
   }
@@ -181,47 +189,5 @@ LayersPlan<kWired> PlanLayers(const Chain& chain, bool input_gradient = false) {
   if constexpr (kWired) PlanRelays(plan);
   return plan;
 }
-
-inline GridArgs PlanGrid(const Chain& chain) {
-  GridArgs args{};
-  if (!chain.grid) return args;
-  args.dimensions = chain.grid->dimensions;
-  args.interpolation = chain.grid->interpolation;
-  for (const GridLevel& level : chain.grid->levels) args.levels[args.level_count++] = level;
-  return args;
-}
-
-// The points of one launch, and what becomes of the output. Arrays are indexed from point 0.
-struct ChainPoints {
-  int64_t first;
-  int64_t end;
-  const float* input;
-  float* output = nullptr;
-  // For a backward pass: the output's gradient or, if there is a `loss`, its target.
-  const float* seed = nullptr;
-  float* loss = nullptr;
-  float loss_weight = 0;
-  int outputs = 1;
-  int unreported = 0;
-  float* input_gradient = nullptr;
-  const int32_t* live = nullptr;
-
-  INR_DEVICE int64_t LiveEnd() const { return live != nullptr && *live < end ? *live : end; }
-
-  // The gradient of the output `value` at `index`. Adds to `squares` if there is a loss.
-  INR_DEVICE float Seed(int64_t index, float value, float& squares) const {
-    if (loss == nullptr) return seed[index];
-    const float difference = value - seed[index];
-    if (unreported == 0 || index % outputs >= unreported) squares += difference * difference;
-    return 2 * loss_weight * difference;
-  }
-
-  // Called by all lanes together.
-  INR_DEVICE void AddLoss(float squares) const {
-    if (loss == nullptr) return;
-    const float sum = WarpSum(squares) * loss_weight;
-    if (Lane() == 0) AtomicAdd<1>(loss, &sum);
-  }
-};
 
 }  // namespace inr::kernels::INR_GPU

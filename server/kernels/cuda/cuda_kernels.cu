@@ -12,6 +12,7 @@
 
 #define INR_GPU cuda
 #define INR_DEVICE __device__ __forceinline__
+#define INR_HOST_DEVICE __host__ INR_DEVICE
 #define INR_UNROLL _Pragma("unroll")
 #define INR_NO_UNROLL _Pragma("unroll 1")
 
@@ -21,7 +22,6 @@ INR_DEVICE int ThreadInBlock() { return threadIdx.x; }
 INR_DEVICE int BlockThreads() { return blockDim.x; }
 INR_DEVICE int BlockIndex() { return blockIdx.x; }
 INR_DEVICE int BlockCount() { return gridDim.x; }
-INR_DEVICE void SyncWarp() { __syncwarp(); }
 INR_DEVICE void SyncBlock() { __syncthreads(); }
 
 INR_DEVICE char* SharedMemory() {
@@ -70,11 +70,11 @@ INR_DEVICE float RoundToHalf(float value) { return __half2float(__float2half_rn(
 // c (16 x 8) += a (16 x 16) b (16 x 8), across a warp.
 template <bool kBfloat>
 INR_DEVICE void MmaM16N8K16(const uint32_t* a, uint32_t b0, uint32_t b1, float* c) {
-#define INR_MMA(type)                                                                 \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                       \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+#define INR_MMA(type)                                                        \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                       \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (kBfloat) {
     INR_MMA("bf16");
   } else {
@@ -90,9 +90,29 @@ INR_DEVICE uint32_t TransposeM8N8(uint32_t pair) {
   return transposed;
 }
 
+// Loads and transposes four such matrices from shared memory, across a warp. Each lane names one row.
+INR_DEVICE void LoadTransposedM8N8X4(const void* row, uint32_t* pairs) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+               : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(row)))
+               : "memory");
+}
+
+// Stores 16 aligned bytes that the cache need not keep.
+INR_DEVICE void StoreOnce(uint32_t* to, const uint32_t* words) {
+  __stcs(reinterpret_cast<uint4*>(to), make_uint4(words[0], words[1], words[2], words[3]));
+}
+
+// How many of a kernel's largest blocks are to fit on a multiprocessor, which bounds its registers.
+template <typename Kernel>
+constexpr int MinBlocks() {
+  if constexpr (requires { Kernel::kMinBlocks; }) return Kernel::kMinBlocks;
+  return 1;
+}
+
 // A kernel is a function object. Being a grid constant, its arrays are indexed where they lie, and never copied.
 template <typename Kernel>
-__global__ void __launch_bounds__(Kernel::kMaxThreads) Run(const __grid_constant__ Kernel kernel) {
+__global__ void __launch_bounds__(Kernel::kMaxThreads, MinBlocks<Kernel>()) Run(const __grid_constant__ Kernel kernel) {
   kernel();
 }
 

@@ -12,8 +12,9 @@ namespace inr::kernels {
 struct GpuHost {
   int multiprocessors;
   int shared_bytes;  // The most that a block may ask for.
-  // Bounds what a backward pass saves for the weight gradients. A larger batch takes several passes.
-  int64_t pass_bytes = int64_t{256} << 20;
+  // Bounds a grid's features, and what a backward pass saves for the weight gradients. A larger batch takes several
+  // passes.
+  int64_t pass_bytes = int64_t{512} << 20;
   // The calling thread's cudaStream_t.
   std::function<void*()> stream;
   // Scratch memory, which stays valid for the work that is queued on that stream before it is released.

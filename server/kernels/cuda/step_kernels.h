@@ -95,22 +95,32 @@ struct AdamKernel {
     int index = 0;
     int64_t block = BlockIndex();
     while (block >= BlocksOf(updates[index])) block -= BlocksOf(updates[index++]);
-    const AdamUpdate update = updates[index];
+    const AdamUpdate& update = updates[index];
+    const int64_t first = block * kValuesPerBlock + 4 * ThreadInBlock();
+    const auto aligned = [](const float* array) { return reinterpret_cast<uintptr_t>(array) % sizeof(Floats<4>) == 0; };
+    if (first + 4 <= update.count && aligned(update.value) && aligned(update.gradient) && aligned(update.mean) &&
+        aligned(update.mean_square) && aligned(update.peak)) {
+      return Update<4>(update, first);
+    }
+    for (int64_t i = first; i < first + 4 && i < update.count; ++i) Update<1>(update, i);
+  }
+
+  template <int kCount>
+  INR_DEVICE void Update(const AdamUpdate& update, int64_t first) const {
+    using Piece = Floats<kCount>;
+    const auto piece = [&](float* array) -> Piece& { return *reinterpret_cast<Piece*>(array + first); };
     const AdamStep step = *update.step;
     const float limit = *threshold;
-    INR_UNROLL for (int offset = 0; offset < kValuesPerBlock; offset += kMaxThreads) {
-      const int64_t i = block * kValuesPerBlock + offset + ThreadInBlock();
-      if (i >= update.count) return;
-      float value = update.value[i], mean = update.mean[i], mean_square = update.mean_square[i];
-      const float gradient = update.gradient[i];
-      float peak = update.peak == nullptr ? 0 : update.peak[i];
-      scalar::AdamFormula(step, limit, gradient, value, mean, mean_square, peak);
-      if (update.peak != nullptr) update.peak[i] = peak;
-      update.value[i] = value;
-      update.mean[i] = mean;
-      update.mean_square[i] = mean_square;
-      update.gradient[i] = 0;
-    }
+    const Piece gradient = piece(update.gradient);
+    Piece value = piece(update.value), mean = piece(update.mean), mean_square = piece(update.mean_square), peak = {};
+    if (update.peak != nullptr) peak = piece(update.peak);
+    INR_UNROLL for (int i = 0; i < kCount; ++i)
+        scalar::AdamFormula(step, limit, gradient.v[i], value.v[i], mean.v[i], mean_square.v[i], peak.v[i]);
+    if (update.peak != nullptr) piece(update.peak) = peak;
+    piece(update.value) = value;
+    piece(update.mean) = mean;
+    piece(update.mean_square) = mean_square;
+    piece(update.gradient) = {};
   }
 };
 

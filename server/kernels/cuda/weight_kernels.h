@@ -6,6 +6,7 @@
 
 #include "server/base/checked_size.h"
 #include "server/kernels/cuda/chain_plan.h"
+#include "server/kernels/cuda/chain_points.h"
 
 namespace inr::kernels::INR_GPU {
 
@@ -55,7 +56,7 @@ struct WeightGradientKernel {
   LayersPlan<kWired> layers;
   int blocks;  // Of all layers.
   int slices;
-  ChainPoints points;
+  Pass pass;
 
   static constexpr int BlocksAcross(Columns columns) { return CeilDiv(columns.tiles(), kBlockTiles); }
   static constexpr bool Banded(const LayerPlan& plan) { return kWired && plan.banded(); }
@@ -66,8 +67,8 @@ struct WeightGradientKernel {
 
   INR_DEVICE void operator()() const {
     const int warp = static_cast<int>(ThreadInGrid() / kWarpLanes);
-    const int64_t halves = (points.LiveEnd() - points.first + kTileSide - 1) / kTileSide;
-    if (warp >= blocks * slices || warp / blocks >= halves) return;
+    const int strips = (pass.LivePoints() + kTileSide - 1) / kTileSide;
+    if (warp >= blocks * slices || warp / blocks >= strips) return;
     int index = 0;
     int block = warp % blocks;
     while (block >= BlocksOf(layers.at[index])) block -= BlocksOf(layers.at[index++]);
@@ -80,36 +81,51 @@ struct WeightGradientKernel {
 
     Tile sums[kBlockTiles][kBlockTiles] = {};
     Tile bias_sums[kBlockTiles] = {};
-    const PackedTile ones = Pack<kBfloat>({{1, 1, 1, 1, 1, 1, 1, 1}});
-    for (int64_t half = warp / blocks; half < halves; half += slices) {
-      const PackedTile* saved = layers.saved + half * layers.saved_tiles * kWarpLanes + Lane();
+    struct Operands {
       PackedTile x[kBlockTiles], gradient[kBlockTiles];
+    };
+    const auto read = [&](int strip, Operands& to) {
+      if (strip >= strips) return;
+      const PackedTile* saved = layers.saved + int64_t{strip} * layers.saved_tiles * kWarpLanes + Lane();
       INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) {
-        if (i < ins) x[i] = saved[(plan.saved_source + first_in + i) * kWarpLanes];
-        if (i < outs) gradient[i] = saved[(plan.saved_gradient + first_out + i) * kWarpLanes];
+        if (i < ins) to.x[i] = saved[(plan.saved_source + first_in + i) * kWarpLanes];
+        if (i < outs) to.gradient[i] = saved[(plan.saved_gradient + first_out + i) * kWarpLanes];
       }
+    };
+    const auto add = [&](const Operands& from) {
       INR_UNROLL for (int o = 0; o < kBlockTiles; ++o) {
-        if (o >= outs) continue;
-        if (sums_bias) MmaM16N8K16<kBfloat>(gradient[o].pairs, ones.pairs[0], ones.pairs[0], bias_sums[o].v);
-        INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) {
-          if (i < ins && (i == o || !Banded(plan))) MultiplyAdd<kBfloat>(gradient[o], x[i], sums[o][i]);
-        }
+        AddRowSums(from.gradient[o], bias_sums[o]);
+        INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) MultiplyAdd<kBfloat>(from.gradient[o], from.x[i], sums[o][i]);
       }
+    };
+    // One strip is on its way while the other is multiplied.
+    Operands even = {}, odd = {};
+    read(warp / blocks, even);
+    for (int strip = warp / blocks; strip < strips; strip += 2 * slices) {
+      read(strip + slices, odd);
+      add(even);
+      read(strip + 2 * slices, even);
+      if (strip + slices < strips) add(odd);
     }
 
     INR_UNROLL for (int o = 0; o < kBlockTiles; ++o) {
-      INR_UNROLL for (int e = 0; e < kTileShare; ++e) {
-        const int out = (first_out + o) * kTileSide + RowOf(e);
-        if (out >= plan.out.count) continue;
-        const int feature = plan.out.Feature(out);
-        if (sums_bias && ColumnOf(e) == 0) AtomicAdd<1>(plan.layer.bias_gradient + feature, &bias_sums[o].v[e]);
-        INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) {
-          const int in = (first_in + i) * kTileSide + ColumnOf(e);
-          if (in >= plan.in.count || plan.layer.weight_gradient == nullptr) continue;
-          const int at = plan.WeightIndex(out, in);
-          if (at >= 0) AtomicAdd<1>(plan.layer.weight_gradient + at, &sums[o][i].v[e]);
-        }
+      const int row = (first_out + o) * kTileSide;
+      if (sums_bias) AddBiasGradients(plan.out, row, bias_sums[o], plan.layer.bias_gradient);
+      INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) {
+        if (o < outs && i < ins) AddWeightGradients(plan, row, (first_in + i) * kTileSide, sums[o][i]);
       }
+    }
+  }
+
+  static INR_DEVICE void AddWeightGradients(const LayerPlan& plan, int row, int column, const Tile& sums) {
+    float* gradient = plan.layer.weight_gradient;
+    if (gradient == nullptr) return;
+    if (!plan.layer.diagonal && plan.in.arity == 1 && plan.out.arity == 1)
+      return RowMajor(gradient, plan.in.count).Add(row, plan.out.count, column, sums);
+    INR_UNROLL for (int e = 0; e < kTileShare; ++e) {
+      const int out = row + RowOf(e), in = column + ColumnOf(e);
+      const int at = out < plan.out.count && in < plan.in.count ? plan.WeightIndex(out, in) : -1;
+      if (at >= 0) AtomicAdd<1>(gradient + at, &sums.v[e]);
     }
   }
 };

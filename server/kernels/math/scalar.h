@@ -26,7 +26,7 @@ using D = double;
 #ifdef __CUDACC__
 // The hardware's sine is accurate to 2^-21 only from -pi to pi. Two pi is split so that subtracting turns is exact.
 INR_SCALAR V WithinOneTurn(V x) {
-  const float turns = rintf(x * 0.159154943F);
+  const float turns = fmaf(x, 0.159154943F, 0x1.8p23F) - 0x1.8p23F;  // Rounds, without the slow unit that rint takes.
   return fmaf(turns, 1.74845553e-7F, fmaf(turns, -6.28318548F, x));
 }
 INR_SCALAR V Sin(V x) { return __sinf(WithinOneTurn(x)); }

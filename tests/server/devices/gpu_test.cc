@@ -81,6 +81,37 @@ TEST_P(GpuKernelTest, ActivationsAgree) {
   }
 }
 
+TEST_P(GpuKernelTest, GridsAgreeOnPointsThatComeInOrder) {
+  ChainProblems problems = Problems();
+  for (const auto interpolation : {v1::GridOptions::LINEAR, v1::GridOptions::O_MOMS}) {
+    for (const int features : {1, 2}) {
+      const v1::GridOptions grid = Pyramid(interpolation, features, 61);
+      Problem problem = problems.Make(is_real() ? 20'001 : 701, 3, {{3, {}}}, &grid);
+      problem.input = problem.input.mul(0.1).cumsum(0).frac();
+      problems.ExpectAgreement(problem);
+    }
+  }
+}
+
+TEST_P(GpuKernelTest, SmallReluNetworksAgree) {
+  ChainProblems problems = Problems();
+  constexpr kernels::Activation kRelu{Kind::kRelu};
+  const std::vector<LayerSpec> networks[] = {{{16, {Kind::kSigmoid}}},
+                                             {{64, kRelu}, {16, {}}},
+                                             {{21, kRelu, false}, {1, {Kind::kExponential}}},
+                                             {{64, kRelu}, {64, kRelu}, {3, {Kind::kSigmoid}}},
+                                             {{7, kRelu}, {34, kRelu}, {4, {}, false}}};
+  for (const int inputs : {6, 19, 32}) {
+    for (const std::vector<LayerSpec>& layers : networks) {
+      SCOPED_TRACE(absl::StrCat(inputs, " inputs, ", layers.size(), " layers, the first of ", layers[0].outputs));
+      Problem problem = problems.Make(is_real() && inputs == 32 ? 60'001 : 9 * inputs + 1, inputs, layers);
+      // Numbers this round reach each ReLU exactly, so that none flips.
+      for (at::Tensor* leaf : problem.Leaves()) leaf->mul_(8).round_().div_(8);
+      problems.ExpectAgreement(problem);
+    }
+  }
+}
+
 TEST_P(GpuKernelTest, WiredChainsAgree) {
   ChainProblems problems = Problems();
   const v1::GridOptions narrow = Pyramid(v1::GridOptions::LINEAR, 2, 0);
