@@ -9,7 +9,10 @@
 #include <vector>
 
 #include "ATen/core/grad_mode.h"
+#include "ATen/ops/empty.h"
 #include "ATen/ops/from_blob.h"
+#include "c10/core/Event.h"
+#include "c10/core/StreamGuard.h"
 
 #include "server/base/checked_size.h"
 #include "server/kernels/cpu/tile.h"
@@ -25,6 +28,18 @@ constexpr float kLargest = std::numeric_limits<float>::max();
 constexpr float kAlphaSnap = 1.5F / 255;
 // Per point, of a field that is not one Chain.
 constexpr int64_t kGuessedActivations = 2048;
+
+c10::Stream CurrentStream(c10::Device device) { return c10::impl::VirtualGuardImpl(device.type()).getStream(device); }
+
+// Host memory that a GPU copies to and from by itself, at the bus's full speed.
+at::Tensor Pinned(at::IntArrayRef shape) { return at::empty(shape, at::TensorOptions().pinned_memory(true)); }
+
+// Waits for what has been queued so far, and not for what other threads queue meanwhile.
+void Await(c10::Device device) {
+  c10::Event queued(device.type());
+  queued.record(CurrentStream(device));
+  queued.synchronize();
+}
 
 }  // namespace
 
@@ -62,7 +77,7 @@ int64_t Predictor::chain_bytes() const {
 void Predictor::ForEachPiece(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> piece,
                              Derivative derivative) const {
   const bool is_gpu = backend_.device->is_gpu();
-  int64_t size = is_gpu ? 1 << 18 : program_ ? program_->points_per_task() : 1024;
+  int64_t size = is_gpu ? 1 << 17 : program_ ? program_->points_per_task() : 1024;
   if (derivative == v1::QueryRequest::GRADIENT && gradient_program_) {
     size = RoundUp(size / (1 + channels_), kernels::kTile);
   } else if (derivative != v1::QueryRequest::DERIVATIVE_UNSPECIFIED) {
@@ -76,13 +91,23 @@ void Predictor::ForEachPiece(int64_t count, absl::FunctionRef<void(int64_t, int6
   }
   const auto run = [&](int64_t index) { piece(index * size, std::min(size, count - index * size)); };
   if (!is_gpu) return compute().ParallelFor(CeilDiv(count, size), run);
-  // Only this thread has entered the device.
+  if (chain_ && derivative == v1::QueryRequest::DERIVATIVE_UNSPECIFIED && count > size) {
+    // The host's share of the work is the larger, so its threads borrow the stream that this one has entered.
+    const c10::Stream stream = CurrentStream(backend_.memory());
+    return compute().ParallelFor(CeilDiv(count, size), [&](int64_t index) {
+      const c10::StreamGuard guard(stream);
+      run(index);
+    });
+  }
   for (int64_t index = 0; index * size < count; ++index) run(index);
 }
 
 at::Tensor Predictor::Upload(const float* points, int64_t count) const {
   UseLibTorchOnThisThread();
-  return at::from_blob(const_cast<float*>(points), {count, dimensions_}).to(backend_.memory());
+  if (backend_.memory().is_cpu()) return at::from_blob(const_cast<float*>(points), {count, dimensions_});
+  const at::Tensor staged = Pinned({count, dimensions_});
+  std::copy_n(points, staged.numel(), staged.data_ptr<float>());
+  return staged.to(backend_.memory(), at::kFloat, /*non_blocking=*/true);
 }
 
 at::Tensor Predictor::Evaluate(const at::Tensor& position, const Backend& backend) const {
@@ -117,13 +142,18 @@ void Predictor::Differentiate(Derivative derivative, const float* points, int64_
 }
 
 void Predictor::Predict(const float* points, int64_t count, float* values) const {
+  at::Tensor answer;
   if (program_) {
     program_->Forward(points, count, values);
   } else {
     const at::NoGradGuard no_gradients;
-    at::from_blob(values, {count, channels_}).copy_(Evaluate(Upload(points, count), backend_));
+    answer = Evaluate(Upload(points, count), backend_).contiguous();
+    if (!answer.is_cpu()) {
+      answer = Pinned(answer.sizes()).copy_(answer, /*non_blocking=*/true);
+      Await(backend_.memory());
+    }
   }
-  if (!kernels::Rescale(to_units_, values, count * channels_, values))
+  if (!kernels::Rescale(to_units_, answer.defined() ? answer.data_ptr<float>() : values, count * channels_, values))
     throw std::overflow_error("the fit diverged: the field's values are not finite");
   if (knee_ > 0) {
     for (float& value : std::span(values, count * channels_))

@@ -22,8 +22,8 @@ class Predictor {
   Predictor(const Field& field, const v1::Domain& domain, const Backend& backend,
             std::optional<int> level = std::nullopt);
 
-  // Cuts `count` points into pieces that suit the device, and calls `piece` with each one's first point and size: in
-  // parallel on a CPU.
+  // Cuts `count` points into pieces that suit the device, and calls `piece` with each one's first point and size,
+  // perhaps in parallel.
   void ForEachPiece(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> piece,
                     Derivative derivative = v1::QueryRequest::DERIVATIVE_UNSPECIFIED) const;
 
