@@ -37,6 +37,7 @@ class ChainWarp {
   INR_DEVICE void Run() {
     constexpr int kPoints = kStrips * kTileSide;
     for (first_ = BlockIndex() * kPoints; first_ < end_; first_ += BlockCount() * kPoints) {
+      saved_ = layers_.saved + int64_t{first_ / kTileSide} * layers_.saved_tiles * kWarpLanes + Lane();
       if constexpr (!kWired) LoadInput(0);
       for (int index = 0; index < layers_.count; ++index) {
         if constexpr (kWired) LoadSource(index);
@@ -76,6 +77,11 @@ class ChainWarp {
     SyncBlock();
   }
 
+  template <typename Visit>
+  static INR_DEVICE void ForEachStrip(int tile, Tile* strips, const Visit& visit) {
+    INR_UNROLL for (int strip = 0; strip < kStrips; ++strip) visit(Place{strip, tile}, strips[strip]);
+  }
+
   // The two buffers in shared memory: a layer reads one and writes the other.
   INR_DEVICE PackedTile& From(Place place) const { return Buffer(from_, place); }
   INR_DEVICE PackedTile& To(Place place) const { return Buffer(to_, place); }
@@ -83,18 +89,21 @@ class ChainWarp {
     return reinterpret_cast<PackedTile*>(SharedMemory())[offset + place.index() * kWarpLanes + Lane()];
   }
 
-  // Leaves a tile for the weight gradients.
+  // Leaves a tile for the weight gradients, which multiply a gradient by a source.
+  template <bool kSource>
   INR_DEVICE void Save(int offset, Place place, const PackedTile& tile) const {
-    const int64_t strip = first_ / kTileSide + place.strip;
-    StoreOnce(layers_.saved[(strip * layers_.saved_tiles + offset + place.tile) * kWarpLanes + Lane()].pairs,
-              Transposed(tile).pairs);
+    const PackedTile transposed = Transposed(tile);
+    StoreOnce(saved_[static_cast<uint32_t>(place.strip * layers_.saved_tiles + offset + place.tile) * kWarpLanes].pairs,
+              (kSource ? AsRight(transposed) : transposed).pairs);
   }
 
-  INR_DEVICE PackedTile* Slopes(const LayerPlan& plan, Place place) const {
+  // A tile's slopes are in parts, each of which has all the strips.
+  INR_DEVICE PackedTile* KeptSlopes(const LayerPlan& plan, int tile) const {
     const int first = (kWired ? layers_.relay_tiles : 0) + plan.slopes;
     const int per_tile = kWired ? plan.slopes_per_tile() : plan.out.arity;
-    return slot_ + (first * kStrips + place.index() * per_tile) * kWarpLanes;
+    return slot_ + static_cast<uint32_t>(first + tile * per_tile) * (kStrips * kWarpLanes);
   }
+  static constexpr int SlopesAt(int part, int strip) { return (part * kStrips + strip) * kWarpLanes; }
 
   // A float32 tile moves in parts the size of a packed one, so that a warp's accesses are contiguous.
   INR_DEVICE PackedTile& Part(Relay relay, Place place, int part) const {
@@ -119,7 +128,8 @@ class ChainWarp {
   }
 
   // Multiplies the `depth` tiles in From by `width` x `depth` weights, or by their diagonal if they are `banded`, adds
-  // any `biases`, and passes each resulting tile to `consume`, which may write to To. Then the two buffers swap.
+  // any `biases`, and passes each resulting tile's index and strips to `consume`, which may write to To. Then the two
+  // buffers swap.
   template <bool kFormat, typename Consume>
   INR_DEVICE void Multiply(const PackedTile* weights, const float* biases, int width, int depth, bool banded,
                            const Consume& consume) {
@@ -146,9 +156,9 @@ class ChainWarp {
       }
       // Shifting keeps the sums in registers with only one copy of the code that consumes them.
       INR_NO_UNROLL for (int tile = first; tile < first + kWarpTiles && tile < width; ++tile) {
-        INR_UNROLL for (int strip = 0; strip < kStrips; ++strip) {
-          consume(Place{strip, tile}, sums[0][strip]);
-          INR_UNROLL for (int j = 1; j < kWarpTiles; ++j) sums[j - 1][strip] = sums[j][strip];
+        consume(tile, sums[0]);
+        INR_UNROLL for (int j = 1; j < kWarpTiles; ++j) {
+          INR_UNROLL for (int strip = 0; strip < kStrips; ++strip) sums[j - 1][strip] = sums[j][strip];
         }
       }
     }
@@ -164,7 +174,8 @@ class ChainWarp {
     constexpr int kAhead = 2;
     PackedTile w[kAhead][kWarpTiles];
     const auto read = [&](int step, int k) {
-      INR_UNROLL for (int j = 0; j < kWarpTiles; ++j) w[step][j] = rows[j][std::min(k, depth - 1) * kWarpLanes];
+      INR_UNROLL for (int j = 0; j < kWarpTiles; ++j) w[step][j] =
+          rows[j][static_cast<uint32_t>(std::min(k, depth - 1)) * kWarpLanes];
     };
     INR_UNROLL for (int step = 0; step < kAhead; ++step) read(step, step);
     INR_NO_UNROLL for (int k = 0; k < depth; k += kAhead) {
@@ -193,7 +204,7 @@ class ChainWarp {
     const LayerPlan& plan = layers_.at[index];
     ForEachPlace(plan.in.tiles(), [&](Place place) {
       Tile x = points_.input.Load(first_ + place.strip * kTileSide, end_, place.tile * kTileSide);
-      if (kBackward && index == 0) Save(plan.saved_source, place, Pack<kBfloat>(x));
+      if (kBackward && index == 0) Save<true>(plan.saved_source, place, Pack<kBfloat>(x));
       if (plan.split > 0 && plan.split < kTileSide) {
         const int inputs = plan.in.count;
         ForEachElement(place, {3 * inputs, 1}, [&](int e, int point, int column) {
@@ -214,45 +225,54 @@ class ChainWarp {
     if (relay.exists()) ForEachPlace(plan.in.tiles(), [&](Place place) { Present(plan, place, Read(relay, place)); });
   }
 
-  // Returns the gated activation of `z`, and keeps what Descend needs.
-  INR_DEVICE Tile ActivateAndGate(int index, Place place, const Tile& z) const {
+  // Activates and gates a tile's strips, and keeps what Descend needs.
+  INR_DEVICE void ActivateAndGate(int index, int tile, Tile* y) const {
     const LayerPlan& plan = layers_.at[index];
-    auto [y, own, cross] = Activate<kBackward>(plan.layer.activation, z);
-    if (kWired && plan.gated()) {
-      const Tile gate = Read(layers_.wires[index].gate, place);
-      if constexpr (kBackward) {
-        Slopes(plan, place)[plan.out.arity * kWarpLanes] = Pack<kBfloat>(y);
-        own = own * gate;
-        cross = cross * gate;
+    PackedTile* kept = KeptSlopes(plan, tile);
+    Activate<kBackward, kStrips>(plan.layer.activation, y, [&](int strip, Slopes slopes) {
+      if (kWired && plan.gated()) {
+        const Tile gate = Read(layers_.wires[index].gate, {strip, tile});
+        if constexpr (kBackward) {
+          kept[SlopesAt(slopes.paired ? 2 : 1, strip)] = Pack<kBfloat>(y[strip]);
+          slopes.own = slopes.own * gate;
+          slopes.cross = slopes.cross * gate;
+        }
+        y[strip] = y[strip] * gate;
       }
-      y = y * gate;
-    }
-    if constexpr (kBackward) {
-      Slopes(plan, place)[0] = Pack<kBfloat>(own);
-      if (plan.out.arity == 2) Slopes(plan, place)[kWarpLanes] = Pack<kBfloat>(cross);
-    }
-    return y;
+      if constexpr (kBackward) {
+        kept[SlopesAt(0, strip)] = Pack<kBfloat>(slopes.own);
+        if (slopes.paired) kept[SlopesAt(1, strip)] = Pack<kBfloat>(slopes.cross);
+      }
+    });
   }
 
-  // Turns the gradient of a layer's output into that of its affine map, which it writes to To, and into those of its
-  // gate and addend.
-  INR_DEVICE void Descend(int index, Place place, Tile gradient) const {
+  // Turns the gradient of a tile of a layer's output into that of its affine map, which it writes to To, and into those
+  // of its gate and addend.
+  INR_DEVICE void Descend(int index, int tile, Tile* gradients) const {
     const LayerPlan& plan = layers_.at[index];
-    if (plan.has_slopes()) {
-      const PackedTile* slopes = Slopes(plan, place);
-      if (kWired && plan.gated())
-        AddGradient(layers_.wires[index].gate, place, gradient * UnpackBfloats(slopes[plan.out.arity * kWarpLanes]));
-      const Tile of_output = gradient;
-      gradient = gradient * UnpackBfloats(slopes[0]);
-      if (plan.out.arity == 2) {
-        const Tile cross = UnpackBfloats(slopes[kWarpLanes]);
-        INR_UNROLL for (int e = 0; e < kTileShare; ++e) gradient.v[e] += of_output.v[e ^ 1] * cross.v[e ^ 1];
-      }
+    const PackedTile* kept = KeptSlopes(plan, tile);
+    if (kWired && plan.gated()) {
+      ForEachStrip(tile, gradients, [&](Place place, const Tile& gradient) {
+        AddGradient(layers_.wires[index].gate, place,
+                    gradient * UnpackBfloats(kept[SlopesAt(plan.out.arity, place.strip)]));
+      });
     }
-    if (kWired && layers_.wires[index].addend.exists()) AddGradient(layers_.wires[index].addend, place, gradient);
-    const PackedTile packed = Pack<kBfloat>(gradient);
-    To(place) = packed;
-    Save(plan.saved_gradient, place, packed);
+    if (plan.out.arity == 2) {
+      ForEachStrip(tile, gradients, [&](Place place, Tile& gradient) {
+        const Tile across = gradient * UnpackBfloats(kept[SlopesAt(1, place.strip)]);
+        gradient = gradient * UnpackBfloats(kept[SlopesAt(0, place.strip)]);
+        INR_UNROLL for (int e = 0; e < kTileShare; ++e) gradient.v[e] += across.v[e ^ 1];
+      });
+    } else if (plan.has_slopes()) {
+      ForEachStrip(tile, gradients, [&](Place place, Tile& gradient) {
+        gradient = gradient * UnpackBfloats(kept[SlopesAt(0, place.strip)]);
+      });
+    }
+    ForEachStrip(tile, gradients, [&](Place place, const Tile& gradient) {
+      if (kWired && layers_.wires[index].addend.exists()) AddGradient(layers_.wires[index].addend, place, gradient);
+      const PackedTile packed = To(place) = Pack<kBfloat>(gradient);
+      Save<false>(plan.saved_gradient, place, packed);
+    });
   }
 
   // Leaves a hidden layer's output for its readers.
@@ -260,25 +280,31 @@ class ChainWarp {
     To(place) = Pack<kHalf>(y);
     if (kWired && layers_.wires[index].output.exists()) Write(layers_.wires[index].output, place, y);
     const int saved = kWired ? layers_.wires[index].saved_output : layers_.at[index + 1].saved_source;
-    if (kBackward && (!kWired || saved >= 0)) Save(saved, place, Pack<kBfloat>(y));
+    if (kBackward && (!kWired || saved >= 0)) Save<true>(saved, place, Pack<kBfloat>(y));
   }
 
   INR_DEVICE void Forward(int index) {
     const LayerPlan& plan = layers_.at[index];
-    const auto finish = [&](Place place, Tile y) {
-      if (kWired && layers_.wires[index].addend.exists()) y = y + Read(layers_.wires[index].addend, place);
-      if (plan.has_slopes()) y = ActivateAndGate(index, place, y);
+    const auto finish = [&](int tile, Tile* strips) {
+      if (kWired && layers_.wires[index].addend.exists())
+        ForEachStrip(tile, strips, [&](Place place, Tile& z) { z = z + Read(layers_.wires[index].addend, place); });
+      if (plan.has_slopes()) ActivateAndGate(index, tile, strips);
       if (index + 1 < layers_.count) {
-        PassOn(index, place, y);
+        ForEachStrip(tile, strips, [&](Place place, const Tile& y) { PassOn(index, place, y); });
       } else if constexpr (kBackward) {
-        Tile gradient = {};
-        ForEachElement(place, plan.out, [&](int e, int point, int feature) {
-          gradient.v[e] = points_.Gradient(feature, y.v[e], points_.seed.at(point, feature), squares_);
+        ForEachStrip(tile, strips, [&](Place place, Tile& y) {
+          Tile gradient = {};
+          ForEachElement(place, plan.out, [&](int e, int point, int feature) {
+            gradient.v[e] = points_.Gradient(feature, y.v[e], points_.seed.at(point, feature), squares_);
+          });
+          y = gradient;
         });
-        Descend(index, place, gradient);
+        Descend(index, tile, strips);
       } else {
-        ForEachElement(place, plan.out,
-                       [&](int e, int point, int feature) { points_.output.at(point, feature) = y.v[e]; });
+        ForEachStrip(tile, strips, [&](Place place, const Tile& y) {
+          ForEachElement(place, plan.out,
+                         [&](int e, int point, int feature) { points_.output.at(point, feature) = y.v[e]; });
+        });
       }
     };
     Multiply<kHalf>(layers_.weights + plan.weights * kWarpLanes, layers_.biases + plan.biases * kTileSide,
@@ -300,24 +326,29 @@ class ChainWarp {
     const bool relayed = kWired && layers_.wires[index].source.exists();
     const bool direct = source != Wiring::kInput && !relayed;
     if (!direct && source >= layers_.lowest) {
-      Multiply<kBfloat>(
-          weights, nullptr, plan.in.tiles(), plan.out.tiles(), plan.banded(), [&](Place place, const Tile& term) {
-            relayed ? AddGradient(layers_.wires[index].source, place, term) : AddInputGradient(index, place, term);
-          });
+      const auto pass_back = [&](int tile, Tile* terms) {
+        ForEachStrip(tile, terms, [&](Place place, const Tile& term) {
+          relayed ? AddGradient(layers_.wires[index].source, place, term) : AddInputGradient(index, place, term);
+        });
+      };
+      Multiply<kBfloat>(weights, nullptr, plan.in.tiles(), plan.out.tiles(), plan.banded(), pass_back);
     }
     if (index == 0) return;
     // If this layer does not read the one before directly, the product is empty, and the relay has the whole gradient.
     const Relay relay = kWired ? layers_.wires[index - 1].output : Relay{};
+    const auto descend = [&](int tile, Tile* terms) {
+      if (relay.exists()) ForEachStrip(tile, terms, [&](Place place, Tile& term) { term = term + Read(relay, place); });
+      Descend(index - 1, tile, terms);
+    };
     Multiply<kBfloat>(weights, nullptr, layers_.at[index - 1].out.tiles(), direct ? plan.out.tiles() : 0,
-                      direct && plan.banded(), [&](Place place, const Tile& term) {
-                        Descend(index - 1, place, relay.exists() ? term + Read(relay, place) : term);
-                      });
+                      direct && plan.banded(), descend);
   }
 
   const LayersPlan<kWired>& layers_;
   const ChainPoints& points_;
   int end_;
   PackedTile* slot_;
+  PackedTile* saved_ = nullptr;  // Of the current points.
   int from_ = 0;
   int to_;
   int first_ = 0;  // Of the current points.

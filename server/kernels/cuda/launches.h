@@ -92,8 +92,8 @@ class GpuKernels final : public Kernels {
   static constexpr int kFewStrips = 2;
   static constexpr int kManyStrips = 4;
   static constexpr int kPassMultiple = kManyStrips * kTileSide;
-  // Keeps a pass's indices within 32 bits.
-  static constexpr int64_t kMaxPassPoints = 1 << 24;
+  // Of each of a pass's matrices, which keeps their indices within 32 bits.
+  static constexpr int64_t kMaxPassElements = 1 << 29;
   // Larger grids do not stay in the L2 cache with their gradients.
   static constexpr int64_t kCachedGridBytes = 12 << 20;
 
@@ -108,8 +108,10 @@ class GpuKernels final : public Kernels {
   }
 
   // The size of the equal passes in which `count` points need no more scratch memory than is allowed.
-  int PassSize(int64_t count, int64_t bytes_per_point) const {
-    const int64_t passes = std::max(count * bytes_per_point / host_.pass_bytes + 1, CeilDiv(count, kMaxPassPoints));
+  int PassSize(const ChainPoints& points, int64_t count, int64_t bytes_per_point) const {
+    const int columns = std::max({points.input.columns, points.output.columns, points.seed.columns});
+    const int64_t passes =
+        std::max(count * bytes_per_point / host_.pass_bytes + 1, CeilDiv(count * columns, kMaxPassElements));
     return static_cast<int>(RoundUp(CeilDiv(count, passes), kPassMultiple));
   }
 
@@ -131,19 +133,19 @@ class GpuKernels final : public Kernels {
     if (count == 0) return;
     whole.pass.live_points = chain.live_points;
     if (!chain.grid) {
-      return ForEachPass(whole, count, PassSize(count, 0),
+      return ForEachPass(whole, count, PassSize(whole, count, 0),
                          [&](const ChainPoints& points) { RunLayers<kBackward>(chain, points); });
     }
     const Grid& grid = *chain.grid;
     if (chain.layers.empty() && whole.loss == nullptr) {
-      return ForEachPass(whole, count, PassSize(count, 0), [&](const ChainPoints& points) {
+      return ForEachPass(whole, count, PassSize(whole, count, 0), [&](const ChainPoints& points) {
         kBackward ? LaunchGrid<ScatterKernel>(grid, points, points.seed)
                   : LaunchGrid<GatherKernel>(grid, points, points.output);
       });
     }
     // Each feature has a plane of its own, so that a level's are written together. Their gradients replace them.
     const int64_t point_bytes = grid.outputs() * int64_t{sizeof(float)};
-    const int size = PassSize(count, point_bytes);
+    const int size = PassSize(whole, count, point_bytes);
     const std::shared_ptr<void> scratch = host_.allocate(size * point_bytes);
     const Matrix<float> features{static_cast<float*>(scratch.get()), grid.outputs(), 1, size};
     ForEachPass(whole, count, size, [&](const ChainPoints& points) {
@@ -211,7 +213,7 @@ class GpuKernels final : public Kernels {
     LayersPlan<kWired>& layers = kernel.layers;
 
     const int64_t saved_point_bytes = kBackward ? layers.saved_tiles * kTileBytes / kTileSide : 0;
-    const int size = PassSize(whole.pass.size, saved_point_bytes);
+    const int size = PassSize(whole, whole.pass.size, saved_point_bytes);
     const int shared_bytes = ChainSharedBytes(layers, kStrips);
     const int threads = std::min<int>(Kernel::kMaxThreads, CeilDiv(layers.widest_tiles, kWarpTiles) * kWarpLanes);
     const int64_t blocks =

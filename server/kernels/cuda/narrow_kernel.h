@@ -97,9 +97,11 @@ struct NarrowKernel {
     for (; block_first < end; block_first += stride) {
       const int first = block_first + Warp() * kTileSide;
       const Given given = next;
-      next = Read(first + stride, end);
+      // The next points are asked for as early as there are registers for them.
+      if constexpr (!kBackward) next = Read(first + stride, end);
       Run(given, first, end, squares);
       if constexpr (kBackward) {
+        next = Read(first + stride, end);
         SyncBlock();
         ForEachLayer([&](auto layer) { Accumulate<layer.value>(sums[layer.value]); });
         SyncBlock();
@@ -142,9 +144,10 @@ struct NarrowKernel {
     const Layer& layer = layers[kLayer];
     ForEachOwnTile<kLayer>([&](int /*place*/, int out, int in) {
       const Tile tile = RowMajor(layer.weight, layer.inputs).Load(out * kTileSide, layer.outputs, in * kTileSide);
-      shared().weights[kWeights<kLayer> + out * Ins(kLayer) + in][Lane()] = Pack<kHalf>(tile);
+      shared().weights[kWeights<kLayer> + out * Ins(kLayer) + in][Lane()] = AsRight(Pack<kHalf>(tile));
       if constexpr (kBackward)
-        shared().transposed[kWeights<kLayer> + in * Outs(kLayer) + out][Lane()] = Transposed(Pack<kBfloat>(tile));
+        shared().transposed[kWeights<kLayer> + in * Outs(kLayer) + out][Lane()] =
+            AsRight(Transposed(Pack<kBfloat>(tile)));
     });
     if (const int out = ThreadInBlock(); out < Outs(kLayer) * kTileSide)
       shared().biases[kLayer][out] = layer.bias != nullptr && out < layer.outputs ? layer.bias[out] : 0;
@@ -183,16 +186,18 @@ struct NarrowKernel {
       x.at[in] = Pack<kHalf>(given.input[in]);
       if constexpr (kBackward) Save(kSources<0> + in, given.input[in]);
     }
-    const Tiles<Outs(0)> gradient = RunFrom<0>(x, [&](const Tile& z) {
-      const Activated y = Activate<kBackward>(layers[kLast].activation, z);
+    const Tiles<Outs(0)> gradient = RunFrom<0>(x, [&](Tile y) {
+      Tile slope;
+      Activate<kBackward, 1>(layers[kLast].activation, &y,
+                             [&](int /*index*/, const Slopes& slopes) { slope = slopes.own; });
       Tile of_z = {};
       if constexpr (kBackward) {
         INR_UNROLL for (int e = 0; e < kTileShare; ++e) {
           if (first + RowOf(e) < end && ColumnOf(e) < points.seed.columns)
-            of_z.v[e] = y.own_slope.v[e] * points.Gradient(ColumnOf(e), y.value.v[e], given.seed.v[e], squares);
+            of_z.v[e] = slope.v[e] * points.Gradient(ColumnOf(e), y.v[e], given.seed.v[e], squares);
         }
       } else {
-        points.output.Store(first, end, 0, y.value);
+        points.output.Store(first, end, 0, y);
       }
       return of_z;
     });
@@ -234,12 +239,12 @@ struct NarrowKernel {
   template <int kLayer>
   static INR_DEVICE void Accumulate(Sums& sums) {
     INR_UNROLL for (const auto& saved : shared().saved) {
-      const PackedTile gradient = LoadTransposed(saved[kGradients<kLayer> + (kLayer < kLast ? Warp() : 0)]);
+      const PackedTile gradient = LoadTransposed<false>(saved[kGradients<kLayer> + (kLayer < kLast ? Warp() : 0)]);
       AddRowSums(gradient, sums.biases);
       // A warp with no tile repeats another's, so that all keep in step.
       INR_UNROLL for (int i = 0; i < (kLayer < kLast ? Ins(kLayer) : 1); ++i) {
         const int in = kLayer < kLast ? i : Warp() % Ins(kLayer);
-        MultiplyAdd<kBfloat>(gradient, LoadTransposed(saved[kSources<kLayer> + in]), sums.weights[i]);
+        MultiplyAdd<kBfloat>(gradient, LoadTransposed<true>(saved[kSources<kLayer> + in]), sums.weights[i]);
       }
     }
   }

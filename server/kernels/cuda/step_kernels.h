@@ -43,6 +43,7 @@ struct SampleKernel {
 struct ThresholdKernel {
   static constexpr int kMaxThreads = 1024;
   static constexpr int kMaxArrays = 128;
+  static constexpr int kLoadsAtOnce = 8;
   struct Shared {
     uint32_t counts[scalar::kDigits];
     uint32_t prefix;
@@ -62,9 +63,16 @@ struct ThresholdKernel {
       SyncBlock();
       for (int index = 0; index < count; ++index) {
         const WeightedArray array = arrays[index];
-        for (int64_t i = ThreadInBlock() * stride; i < array.count; i += BlockThreads() * stride) {
-          const uint32_t digit = scalar::DigitOf(array.values[i], array.importance, prefix, shift);
-          if (digit > 0) AtomicIncrement(&shared.counts[digit]);
+        const int64_t step = BlockThreads() * stride;
+        for (int64_t first = ThreadInBlock() * stride; first < array.count; first += kLoadsAtOnce * step) {
+          float values[kLoadsAtOnce];
+          INR_UNROLL for (int i = 0; i < kLoadsAtOnce; ++i) {
+            values[i] = first + i * step < array.count ? array.values[first + i * step] : 0;
+          }
+          INR_UNROLL for (const float value : values) {
+            const uint32_t digit = scalar::DigitOf(value, array.importance, prefix, shift);
+            if (digit > 0) AtomicIncrement(&shared.counts[digit]);
+          }
         }
       }
       SyncBlock();

@@ -65,7 +65,8 @@ INR_DEVICE Tile EveryRow(const float* row) {
   return tile;
 }
 
-// A matrix in device memory. A tile of it begins at a row and a column, and is cut off at `rows` and `columns`.
+// A matrix of under 2^31 elements in device memory. A tile of it begins at a row and a column, and is cut off at `rows`
+// and `columns`.
 template <typename Float>
 struct Matrix {
   Float* data = nullptr;
@@ -74,8 +75,8 @@ struct Matrix {
   int column_stride = 0;
   bool paired = false;  // Whether a lane's two neighbouring elements can move in one instruction.
 
-  constexpr Float& at(int row, int column) const {
-    return data[int64_t{row} * row_stride + int64_t{column} * column_stride];
+  INR_DEVICE Float& at(int row, int column) const {
+    return data[static_cast<uint32_t>(row * row_stride + column * column_stride)];
   }
 
   INR_DEVICE Tile Load(int row, int rows, int column) const {
@@ -141,6 +142,11 @@ INR_DEVICE Tile UnpackBfloats(const PackedTile packed) {
   return tile;
 }
 
+// A product's right operand has its pairs in this order, or each use would move them to neighbouring registers.
+INR_DEVICE PackedTile AsRight(const PackedTile& tile) {
+  return {{tile.pairs[0], tile.pairs[2], tile.pairs[1], tile.pairs[3]}};
+}
+
 // The functions below are called by all lanes together.
 
 INR_DEVICE PackedTile Transposed(const PackedTile& tile) {
@@ -150,13 +156,17 @@ INR_DEVICE PackedTile Transposed(const PackedTile& tile) {
 
 // Transposing is free on the way through shared memory, where a tile is then four 8 x 8 matrices.
 INR_DEVICE void StoreForTransposing(const PackedTile& tile, PackedTile* to) {
-  INR_UNROLL for (int i = 0; i < kTileShare / 2; ++i) reinterpret_cast<uint32_t*>(to)[i * kWarpLanes + Lane()] =
-      tile.pairs[i];
+  INR_UNROLL for (int i = 0; i < kTileShare / 2; ++i) {
+    reinterpret_cast<uint32_t*>(to)[i * kWarpLanes + Lane()] = tile.pairs[i];
+  }
 }
+template <bool kAsRight>
 INR_DEVICE PackedTile LoadTransposed(const PackedTile* from) {
-  uint32_t pairs[kTileShare / 2];
-  LoadTransposedM8N8X4(from + Lane(), pairs);
-  return {{pairs[0], pairs[2], pairs[1], pairs[3]}};
+  // A left operand takes the two middle matrices in the other order.
+  const int matrix = Lane() / 8;
+  PackedTile tile;
+  LoadTransposedM8N8X4(from + (kAsRight || matrix == 0 || matrix == 3 ? Lane() : Lane() ^ 24), tile.pairs);
+  return tile;
 }
 
 // Adds the sums of a bfloat16 tile's rows to each of the first eight columns of `sums`.
@@ -165,11 +175,11 @@ INR_DEVICE void AddRowSums(const PackedTile& tile, Tile& sums) {
   MmaM16N8K16<kBfloat>(tile.pairs, ones, ones, sums.v);
 }
 
-// sum += a b^T, accumulated in float32.
+// sum += a b^T, accumulated in float32. `b` has been through AsRight.
 template <bool kFormat>
 INR_DEVICE void MultiplyAdd(const PackedTile& a, const PackedTile& b, Tile& sum) {
-  MmaM16N8K16<kFormat>(a.pairs, b.pairs[0], b.pairs[2], sum.v);
-  MmaM16N8K16<kFormat>(a.pairs, b.pairs[1], b.pairs[3], sum.v + 4);
+  MmaM16N8K16<kFormat>(a.pairs, b.pairs[0], b.pairs[1], sum.v);
+  MmaM16N8K16<kFormat>(a.pairs, b.pairs[2], b.pairs[3], sum.v + 4);
 }
 
 }  // namespace inr::kernels::INR_GPU

@@ -39,7 +39,7 @@ struct PackWeightsKernel {
       const int at = plan.WeightIndex(out, in);
       if (at >= 0) weights.v[e] = copy == 2 ? LowPart(plan.layer.weight[at]) : plan.layer.weight[at];
     }
-    layers.weights[tile * kWarpLanes + Lane()] = forward ? Pack<kHalf>(weights) : Pack<kBfloat>(weights);
+    layers.weights[tile * kWarpLanes + Lane()] = AsRight(forward ? Pack<kHalf>(weights) : Pack<kBfloat>(weights));
 
     if (!forward || within % depth > 0 || Lane() >= kTileSide) return;
     const int out = first_row + Lane();
@@ -84,12 +84,15 @@ struct WeightGradientKernel {
     struct Operands {
       PackedTile x[kBlockTiles], gradient[kBlockTiles];
     };
+    const PackedTile* sources = layers.saved + (plan.saved_source + first_in) * kWarpLanes + Lane();
+    const PackedTile* gradients = layers.saved + (plan.saved_gradient + first_out) * kWarpLanes + Lane();
     const auto read = [&](int strip, Operands& to) {
-      if (strip >= strips) return;
-      const PackedTile* saved = layers.saved + int64_t{strip} * layers.saved_tiles * kWarpLanes + Lane();
+      const int64_t offset = int64_t{strip} * (layers.saved_tiles * kWarpLanes);
+      const PackedTile* x = sources + offset;
+      const PackedTile* gradient = gradients + offset;
       INR_UNROLL for (int i = 0; i < kBlockTiles; ++i) {
-        if (i < ins) to.x[i] = saved[(plan.saved_source + first_in + i) * kWarpLanes];
-        if (i < outs) to.gradient[i] = saved[(plan.saved_gradient + first_out + i) * kWarpLanes];
+        if (strip < strips && i < ins) to.x[i] = x[i * kWarpLanes];
+        if (strip < strips && i < outs) to.gradient[i] = gradient[i * kWarpLanes];
       }
     };
     const auto add = [&](const Operands& from) {
