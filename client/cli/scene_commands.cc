@@ -66,7 +66,7 @@ absl::Status RenderViews(const Invocation& invocation) {
   }
   INR_RETURN_IF_ERROR(folder.Finish());
   const double seconds = absl::ToDoubleSeconds(absl::Now() - start);
-  std::cerr << std::format("Rendered {} in {:.2f} s: {:.3g} a second\n", Counted(frames, "frame"), seconds,
+  std::cerr << std::format("Rendered {} in {:.2f} s: {:.2f} a second\n", Counted(frames, "frame"), seconds,
                            frames / seconds);
   return absl::OkStatus();
 }

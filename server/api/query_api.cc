@@ -76,7 +76,7 @@ absl::Status QueryApi::ExtractMesh(const Caller& caller, const v1::ExtractMeshRe
   INR_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, source_.Resolve(caller, request.source()));
   INR_RETURN_IF_ERROR(CheckIsScene(*model));
   INR_ASSIGN_OR_RETURN(const SceneMesh mesh,
-                       MeshScene(caller, *model->scene(), model->description().domain().scene().layout(), request));
+                       MeshScene(caller, *model->scene(), model->description().domain().scene(), request));
   v1::ExtractMeshResponse first;
   *first.mutable_header() = mesh.header;
   INR_RETURN_IF_ERROR(send(first));

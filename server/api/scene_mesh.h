@@ -16,7 +16,7 @@ struct SceneMesh {
 
 // Each vertex has the colour that it shows when seen head on. INVALID_ARGUMENT names the field, and gives the range of
 // the densities if none is over the threshold.
-absl::StatusOr<SceneMesh> MeshScene(const Caller& caller, const SceneModel& model, const v1::SceneLayout& layout,
+absl::StatusOr<SceneMesh> MeshScene(const Caller& caller, const SceneModel& model, const v1::Scene& scene,
                                     const v1::ExtractMeshRequest& request);
 
 }  // namespace inr

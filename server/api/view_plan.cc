@@ -53,16 +53,18 @@ absl::StatusOr<Cameras> FromFile(const Request& request, const v1::Scene& scene)
   return cameras;
 }
 
-// An orbit's pixels keep their shape at any size, so that a frame of other proportions shows more, and is not
-// stretched.
+// An orbit's pixels keep their shape at any size. A frame of other proportions shows more around an object, and is
+// cropped in any other scene, where no camera may have seen beyond it.
 Cameras OrbitFor(const Request& request, const v1::Scene& scene) {
   Cameras cameras = Orbit(scene, request.orbit_frames());
   if (request.size().empty()) return cameras;
   for (v1::Camera& camera : cameras) {
     const double across = 1.0 * request.size(0) / camera.width();
     const double down = 1.0 * request.size(1) / camera.height();
-    camera.set_fx(camera.fx() * std::min(1.0, down / across));
-    camera.set_fy(camera.fy() * std::min(1.0, across / down));
+    const double zoom =
+        scene.layout().space() == v1::SceneLayout::BOUNDED ? std::min(across, down) : std::max(across, down);
+    camera.set_fx(camera.fx() * zoom / across);
+    camera.set_fy(camera.fy() * zoom / down);
   }
   return cameras;
 }
@@ -71,8 +73,6 @@ absl::StatusOr<Cameras> CamerasOf(const Request& request, const v1::Scene& scene
   const bool given[] = {!request.cameras().empty(), request.has_path(), request.orbit_frames() != 0,
                         !request.camera_file().empty()};
   if (std::ranges::count(given, true) != 1) return Invalid("set one of cameras, path, orbit_frames and camera_file");
-  if (std::ranges::all_of(scene.views(), &v1::Scene::View::held_out))
-    return absl::FailedPreconditionError("the model records no training cameras");
   if (!request.camera_file().empty()) return FromFile(request, scene);
   if (request.path_frames() != 0) return Invalid("path_frames: it needs a camera_file to take the path's keys from");
   if (request.has_path()) {

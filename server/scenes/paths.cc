@@ -11,6 +11,7 @@
 #include "server/kernels/rays/vector.h"
 #include "server/scenes/camera.h"
 #include "server/scenes/rig.h"
+#include "server/scenes/views.h"
 
 namespace inr {
 namespace {
@@ -158,9 +159,7 @@ double Quantile(const std::vector<Item>& items, double share, const Measure& mea
 
 std::vector<v1::Camera> TrainingCameras(const v1::Scene& scene) {
   std::vector<v1::Camera> cameras;
-  for (const v1::Scene::View& view : scene.views()) {
-    if (!view.held_out()) cameras.push_back(view.camera());
-  }
+  for (const int view : ViewsOf(scene, /*held_out=*/false)) cameras.push_back(scene.views(view).camera());
   return cameras;
 }
 
@@ -269,7 +268,7 @@ Loop LoopWithin(const std::vector<Bearing>& bearings) {
 std::function<Pose(double)> OrbitAmong(std::vector<Pose> poses, const v1::SceneLayout& layout) {
   // Eight cameras in a ring with one held out still surround it.
   constexpr double kWidestGap = 100 * kDegree;
-  const Vec3d focus = {layout.focus(0), layout.focus(1), layout.focus(2)};
+  const Vec3d focus = FocusOf(layout);
   const auto facing = [&](const Pose& pose) { return Dot(pose.axes[2], Normalized(pose.position - focus)); };
   if (Quantile(poses, 0.5, facing) < std::cos(45 * kDegree)) {
     poses.push_back(poses.front());
