@@ -1,4 +1,5 @@
-// Times one model in the engine and through gRPC, and prints the figures as JSON.
+// Times one model in the engine and through gRPC, and prints the figures as JSON. Of a scene they are frames a
+// second, on an orbit at 800x800.
 //
 //     query_bench ADDRESS MODEL [DEVICE]
 #include <algorithm>
@@ -18,7 +19,10 @@
 
 #include "client/cpp/client.h"
 #include "server/devices/open.h"
+#include "server/scenes/camera.h"
+#include "server/scenes/paths.h"
 #include "server/serving/model.h"
+#include "server/serving/scene_model.h"
 
 namespace inr {
 namespace {
@@ -139,6 +143,31 @@ class Bench {
     figures_["grpc_jpeg_rate"] = pixels / seconds[2];
   }
 
+  bool is_scene() const { return model_->scene() != nullptr; }
+
+  void TimeFrames() {
+    constexpr int kSide = 800;
+    const int frames = device_->is_gpu() ? 100 : 2;
+    const std::vector<v1::Camera> orbit = Orbit(model_->description().domain().scene(), frames);
+    v1::RenderViewsRequest request;
+    *request.mutable_source() = source_;
+    for (const v1::Camera& camera : orbit) *request.add_cameras() = Resized(camera, kSide, kSide);
+    std::vector<float> colour(size_t{3} * kSide * kSide);
+    const auto in_engine = [&] {
+      for (const v1::Camera& camera : request.cameras())
+        ABSL_CHECK_OK(model_->scene()->RenderView(camera, 0, kSide, std::nullopt, {.colour = colour}));
+    };
+    const auto through_grpc = [&](v1::View::Format format) {
+      request.set_format(format);
+      ABSL_CHECK_OK(client_.RenderViews(request, [](const auto& /*part*/) { return absl::OkStatus(); }, Discard));
+    };
+    const auto seconds =
+        MedianSeconds(3, {in_engine, [&] { through_grpc(v1::View::RAW); }, [&] { through_grpc(v1::View::PNG); }});
+    figures_["engine_frame_rate"] = frames / seconds[0];
+    figures_["grpc_frame_rate"] = frames / seconds[1];
+    figures_["grpc_png_frame_rate"] = frames / seconds[2];
+  }
+
   void TimeOnePoint() {
     const auto channel = grpc::CreateChannel(address_, grpc::InsecureChannelCredentials());
     grpc::health::v1::Health::Stub health(channel);
@@ -179,8 +208,12 @@ class Bench {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): a benchmark may end on an exception.
   ABSL_QCHECK(argc == 3 || argc == 4) << "usage: query_bench ADDRESS MODEL [DEVICE]";
   inr::Bench bench(argv[1], argv[2], argc == 4 ? argv[3] : "cpu");
-  bench.TimePoints();
-  bench.TimeRender();
-  bench.TimeOnePoint();
+  if (bench.is_scene()) {
+    bench.TimeFrames();
+  } else {
+    bench.TimePoints();
+    bench.TimeRender();
+    bench.TimeOnePoint();
+  }
   std::cout << bench.Json() << '\n';
 }
