@@ -38,12 +38,14 @@ def test_every_option_reaches_the_job(server, photo):
 
 
 def test_every_listed_architecture_learns(server, photo, pixels):
-    architectures = [entry["name"] for entry in server.json("architectures")["architectures"]]
+    architectures = {entry["name"]: entry for entry in server.json("architectures")["architectures"]}
     assert {"auto", "hash-grid", "siren"} <= set(architectures)
     listing = server.run("architectures").stdout
     assert len(listing.splitlines()) <= len(architectures) + 3
-    for name in architectures:
+    for name, entry in architectures.items():
         assert f"\n{name} " in listing
+        if not entry["options"]:
+            continue
         job = server.json("fit", photo, "--arch", name, "--steps", STEPS, "--max-parameters", 4000)
         assert psnr(render(server, job["model"]), pixels) > 22, name
 
@@ -54,6 +56,12 @@ def test_one_architecture_is_shown_with_its_options(server):
     lines = server.run("architectures", "siren").stdout.splitlines()
     omega = next(option for option in siren["options"] if option["name"] == "first_omega")
     assert ["first_omega", omega["defaultValue"], omega["paperValue"] or "-"] in [line.split()[:3] for line in lines]
+
+
+def test_an_architecture_for_scenes_is_shown_with_their_options(server):
+    assert ["nerf", "scenes"] in [line.split()[:2] for line in server.run("architectures").stdout.splitlines()]
+    shown = server.run("architectures", "nerf").stdout
+    assert "For a scene" in shown and "\nsampler " in shown and "768x512" not in shown
 
 
 def test_the_preset_and_the_encoding_reach_the_job(server, photo):

@@ -1,1 +1,1 @@
-inr_test(cli SOURCES compare_test.cc LIBRARIES inr_cli)
+inr_test(cli SOURCES compare_test.cc view_folder_test.cc LIBRARIES inr_cli)

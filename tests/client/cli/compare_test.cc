@@ -98,7 +98,7 @@ Results Example(const std::string& input_name) {
 TEST(TablesTest, GiveTheMeanAndTheSampleDeviation) {
   const Results results = Example("photo.png");
   EXPECT_THAT(Csv(SummarySheet(results)), HasSubstr("\nsiren,,3,0,33,3.605551275,"));
-  EXPECT_THAT(Csv(SummarySheet(results)), HasSubstr(",1234567,0,0,0,0.1,0\ngrid,,0,3,,,"));
+  EXPECT_THAT(Csv(SummarySheet(results)), HasSubstr(",1234567,0,0,0,0.1,0,,\ngrid,,0,3,,,"));
   EXPECT_THAT(SummaryText(results), ContainsRegex("siren +3 +33.00 ± 3.61 .* 1234567 +0 +0.10\ngrid +0 of 3 +- "));
   EXPECT_THAT(SummaryText(results), HasSubstr("Failed: photo.png, grid, seed 0: it <b>"));
   EXPECT_THAT(SummaryText(results), Not(HasSubstr("HELD-OUT")));

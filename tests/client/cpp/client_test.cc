@@ -175,6 +175,24 @@ TEST_F(ClientTest, UploadAnnouncesSizeAndDigest) {
   EXPECT_EQ(signals.file, "abc");
 }
 
+TEST_F(ClientTest, UploadsWhatIsWrittenInPieces) {
+  const std::string file = Counting(5'000'000);
+  const Content content([&](ByteSink out) {
+    absl::Status status;
+    for (size_t at = 0; at < file.size(); at += 70'001) status.Update(out(std::string_view(file).substr(at, 70'001)));
+    return status;
+  });
+  ASSERT_EQ(client.UploadSignal(content).status(), absl::OkStatus());
+  EXPECT_EQ(signals.first.file().size_bytes(), file.size());
+  EXPECT_TRUE(signals.file == file);
+}
+
+TEST_F(ClientTest, AFileThatFailsAsItIsSentGivesItsOwnError) {
+  int passes = 0;
+  const Content content([&](ByteSink out) { return ++passes == 1 ? out("abc") : absl::NotFoundError("gone"); });
+  EXPECT_EQ(client.UploadSignal(content).status(), absl::NotFoundError("gone"));
+}
+
 TEST_F(ClientTest, RetriesOfOneJobShareARequestId) {
   jobs.failures = {Unavailable(), Unavailable()};
   ASSERT_TRUE(client.Fit("abc").ok());

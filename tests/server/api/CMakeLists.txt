@@ -1,1 +1,1 @@
-inr_test(api SOURCES figures_test.cc LIBRARIES inr_api)
+inr_test(api SOURCES figures_test.cc scene_answers_test.cc LIBRARIES inr_api)

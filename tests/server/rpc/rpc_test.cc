@@ -557,6 +557,49 @@ TEST_F(RpcTest, ARenderThatIsNotReadIsCancelled) {
   EXPECT_THAT(ReadAll<v1::RenderResponse>(*stream).status(), FailsWith(kCancelled));
 }
 
+TEST_F(RpcTest, APictureHasNoViewsRaysOrSurface) {
+  Fit(FitRequest("ramp", /*steps=*/1));
+  v1::RenderViewsRequest views;
+  views.mutable_source()->set_model("ramp");
+  views.set_orbit_frames(1);
+  EXPECT_THAT(Call(&Queries::RenderViews, views), FailsWith(kFailedPrecondition, "use Render,"));
+  v1::ExtractMeshRequest mesh;
+  *mesh.mutable_source() = views.source();
+  EXPECT_THAT(Call(&Queries::ExtractMesh, mesh), FailsWith(kFailedPrecondition, "use Render,"));
+  v1::QueryRequest query = QueryOf("ramp");
+  query.mutable_rays();
+  EXPECT_THAT(Call(&Queries::Query, query), FailsWith(kFailedPrecondition, "give points"));
+}
+
+TEST_F(RpcTest, AScenesCallsEndWithTheirDeadlines) {
+  v1::CreateJobRequest request = FitRequest("scene", /*steps=*/1);
+  request.mutable_options()->set_batch_size(16);
+  request.set_signal_data(Archived({{"transforms.json", R"({"fl_x": 2, "frames": [
+      {"file_path": "a", "transform_matrix": [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 4]]}]})"},
+                                    {"a.png", Flat(3, 2, 0.5F)}}));
+  Fit(request);
+  EXPECT_THAT(Call(&Queries::Render, RenderOf("scene", 2, 2)), FailsWith(kFailedPrecondition, "use RenderViews"));
+  v1::RenderViewsRequest views;
+  views.mutable_source()->set_model("scene");
+  views.set_orbit_frames(10'000);
+  views.set_format(v1::View::PNG);
+  v1::ExtractMeshRequest mesh;
+  *mesh.mutable_source() = views.source();
+  mesh.set_resolution(1000);
+  for (int milliseconds = 0; milliseconds < 40; milliseconds += 4) {
+    std::array<grpc::ClientContext, 2> contexts;
+    for (grpc::ClientContext& context : contexts)
+      context.set_deadline(std::chrono::system_clock::now() + std::chrono::milliseconds(milliseconds));
+    views.clear_size();
+    views.mutable_size()->Resize(2, milliseconds % 8 == 0 ? 8 : 5000);
+    const auto frames = Queries(channel_).RenderViews(&contexts[0], views);
+    const auto surface = Queries(channel_).ExtractMesh(&contexts[1], mesh);
+    EXPECT_FALSE(ReadAll<v1::RenderViewsResponse>(*frames).ok());
+    EXPECT_FALSE(ReadAll<v1::ExtractMeshResponse>(*surface).ok());
+  }
+  server_.reset();  // Returns only if every handler has.
+}
+
 TEST_F(RpcTest, OutlivesCallsWhoseDeadlinesPassAtAnyPoint) {
   Fit(FitRequest("ramp"));
   const std::vector<float> values = Values(QueryOf("ramp"));

@@ -1,1 +1,1 @@
-inr_test(scenes SOURCES camera_test.cc layout_test.cc space_test.cc LIBRARIES inr_scenes)
+inr_test(scenes SOURCES camera_test.cc layout_test.cc paths_test.cc space_test.cc LIBRARIES inr_scenes)
