@@ -3,12 +3,14 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include <clocale>
 #include <cstring>
 #include <memory>
 #include <string_view>
 #include <system_error>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -142,6 +144,9 @@ absl::Status AddFolder(const fs::path& folder, Packer& packer) {
 
 absl::Status AddArchive(const fs::path& path, Packer& packer) {
   constexpr size_t kPieceBytes = 1 << 16;
+  // libarchive gives names in the thread's character set.
+  static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const absl::Cleanup restore = [previous = uselocale(utf8)] { uselocale(previous); };
   const std::unique_ptr<archive, decltype(&archive_read_free)> reader(archive_read_new(), archive_read_free);
   const auto failure = [&] {
     return Invalid("cannot read ", Quoted(path.string()), ": ",

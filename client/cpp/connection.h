@@ -94,7 +94,7 @@ absl::Status WriteFile(Call& call, Stream& stream, Request request, const Conten
   bool open = stream.Write(request);
   request.Clear();
   std::string& chunk = *request.mutable_chunk();
-  const absl::Status status = file.WriteTo([&](std::string_view bytes) {
+  absl::Status status = file.WriteTo([&](std::string_view bytes) {
     while (open && !bytes.empty()) {
       const std::string_view piece = bytes.substr(0, limits::kChunkBytes - chunk.size());
       chunk.append(piece);

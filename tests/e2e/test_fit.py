@@ -61,7 +61,9 @@ def test_one_architecture_is_shown_with_its_options(server):
 def test_an_architecture_for_scenes_is_shown_with_their_options(server):
     assert ["nerf", "scenes"] in [line.split()[:2] for line in server.run("architectures").stdout.splitlines()]
     shown = server.run("architectures", "nerf").stdout
-    assert "For a scene" in shown and "\nsampler " in shown and "768x512" not in shown
+    assert "For a scene" in shown
+    assert "\nsampler " in shown
+    assert "768x512" not in shown
 
 
 def test_the_preset_and_the_encoding_reach_the_job(server, photo):

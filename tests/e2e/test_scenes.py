@@ -18,7 +18,7 @@ HELD_OUT_FLOOR = 28
 
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory):
-    path = tmp_path_factory.mktemp("scenes") / "spheres"
+    path = tmp_path_factory.mktemp("scenes") / "sphères"
     spheres.write(path)
     return path
 
@@ -56,7 +56,7 @@ def test_a_folder_is_fitted_and_described(server, fitted, scene):
     assert (lines["space"], lines["background"]) == ("bounded", "white")
     assert lines["held-out"].endswith("over 3 views on white")
     lower, upper = np.array([axis.split(":") for axis in lines["bounds"].split(",")], float).T
-    assert (lower < spheres.CENTRES).all() and (spheres.CENTRES < upper).all()
+    assert (np.clip(spheres.CENTRES, lower, upper) == spheres.CENTRES).all()
     assert held_out_score(server, scene)["psnr"] > HELD_OUT_FLOOR
     assert "24 views of 32x32, 3 held out, 1 more skipped" in server.run("models", "get", scene).stdout
     assert "transforms scene" in server.run("models", "list").stdout
@@ -113,7 +113,8 @@ def test_an_orbit_writes_cameras_that_render_it_again(server, scene):
     for frame in frames_in("a/orbit"):
         picture = read(f"a/orbit/{frame['file_path']}")
         assert np.abs(picture - read(f"again/{frame['file_path']}")).max() < 2 / 255
-        assert picture[0, 0].tolist() == [0, 1, 0] and picture[10, 24, 1] < 0.5
+        assert picture[0, 0].tolist() == [0, 1, 0]
+        assert picture[10, 24, 1] < 0.5
     server.run("render", scene, "--cameras", "again", "--frames", 7, "-o", "again")
     assert len(frames_in("again")) == 7
     assert np.allclose(frames_in("again")[3]["transform_matrix"], frames_in("a/orbit")[1]["transform_matrix"])
@@ -177,7 +178,7 @@ def test_rays_and_points(server, scene):
     assert np.median(np.abs(traced[0, :, 4] - depth * np.linalg.norm(along, axis=1))[depth > 0]) < 0.15 * spheres.UNIT
 
     inside = (rays[:, :3] + along * (depth[:, None] + 0.1 * spheres.UNIT))[depth > 0]
-    values = query(server, np.vstack([inside, spheres.ORIGIN + [0, 0, spheres.UNIT]]), scene)
+    values = query(server, np.vstack([inside, spheres.ORIGIN + np.array([0, 0, spheres.UNIT])]), scene)
     assert np.median(values[:-1, 3]) > 1 / spheres.UNIT > 10 * values[-1, 3]
     assert query(server, rays, scene).shape == (len(rays), 4)
 
@@ -204,7 +205,8 @@ def test_a_mesh_lies_on_the_spheres_in_every_format(server, scene):
     server.run("mesh", scene, "--resolution", 32, "-o", "mesh.OBJ")
     lines = [line.split() for line in Path("mesh.OBJ").read_text().splitlines()]
     vertices = np.array([line[1:] for line in lines if line[0] == "v"], np.float32)
-    assert (vertices[:, :3] == positions).all() and np.allclose(vertices[:, 3:], colours, atol=0.003)
+    assert (vertices[:, :3] == positions).all()
+    assert np.allclose(vertices[:, 3:], colours, atol=0.003)
     assert (np.array([line[1:] for line in lines if line[0] == "f"], int) == triangles + 1).all()
 
     server.run("mesh", scene, "--resolution", 32, "-o", "mesh.glb")
@@ -213,14 +215,16 @@ def test_a_mesh_lies_on_the_spheres_in_every_format(server, scene):
     assert (magic, version, size, glb[24 + json_size : 28 + json_size]) == (b"glTF", 2, len(glb), b"BIN\0")
     gltf, data = json.loads(glb[20 : 20 + json_size]), glb[28 + json_size :]
     vertices = np.frombuffer(data, [("position", "<f4", 3), ("colour", "<u2", 4)], gltf["accessors"][0]["count"])
-    assert (vertices["position"] == positions).all() and gltf["accessors"][0]["min"] == positions.min(axis=0).tolist()
+    assert (vertices["position"] == positions).all()
+    assert gltf["accessors"][0]["min"] == positions.min(axis=0).tolist()
     assert np.allclose(vertices["colour"][:, :3] / 65535, colours**2.2, atol=0.02)
     assert data[gltf["bufferViews"][1]["byteOffset"] :] == triangles.tobytes()
 
 
 def test_a_scene_is_evaluated(server, folder, scene):
     score = server.json("evaluate", scene, "--reference", folder)
-    assert score["split"] == "REFERENCE" and score["psnr"] > HELD_OUT_FLOOR
+    assert score["split"] == "REFERENCE"
+    assert score["psnr"] > HELD_OUT_FLOOR
     assert "views on white" in server.run("evaluate", scene, "--reference", folder).stdout
 
 
@@ -246,7 +250,7 @@ def test_scenes_are_compared(own_server, folder):
     flags = ("--arch", "auto,dense-grid", "--steps", 5, "--batch", 64)
     fits = own_server.json("compare", f"{folder}/", *flags, "-o", "report")["fits"]
     assert [(fit["input"], fit["held_out_psnr"] > 5, fit["frame_ms"] > 0) for fit in fits] == [
-        ("spheres", True, True)
+        ("sphères", True, True)
     ] * 2
     page = Path("report/index.html").read_text()
     assert [f'src="figures/{name}"' in page for name in names_in("report/figures")] == [True, True]
