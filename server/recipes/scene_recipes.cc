@@ -263,7 +263,7 @@ class SceneRecipe : public Recipe {
 
   void FastNetwork() const {
     if (network().has_banf())
-      return Default({{"geometry_features", 4}, {"lattice", 32}, {"kernel", "linear"}, {"learning_rate", 0.01}});
+      return Default({{"geometry_features", 4}, {"lattice", 32}, {"kernel", "tent"}, {"learning_rate", 0.01}});
     const bool published = is("nerf") || is("mip-nerf");
     Default({{"width", 128}, {"arithmetic", "half"}});
     if (network().has_mlp()) Default({{"hidden_layers", 4}, {"learning_rate", 0.005}});
