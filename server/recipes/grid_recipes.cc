@@ -12,8 +12,12 @@ namespace {
 
 // What a time budget is taken to buy, so that a plan is the same on every machine. Two recent cores do about this.
 constexpr double kSamplesPerSecond = 30e6;
+constexpr double kGpuSamplesPerSecond = 1e9;
 // Above this many trained numbers, at 16 bytes each, colour is fitted at half the resolution.
 constexpr int64_t kRoomyParameters = 52'000'000;
+
+// A step's fixed costs outweigh fewer samples. That matters on a GPU only if time is the budget.
+int64_t LeastBatch(const Recipe& recipe) { return recipe.on_gpu && recipe.options.has_time() ? 65536 : 4096; }
 
 // A batch is every fourth pixel, or sparser if there would be too few steps. With no budget given, a photograph gets a
 // few seconds, and any picture enough passes over its pixels. Returns the steps to expect.
@@ -21,11 +25,11 @@ double CompleteSchedule(const Recipe& recipe) {
   constexpr double kFewestSteps = 64;
   const v1::FitOptions& options = recipe.options;
   const int64_t pixels = recipe.samples();
-  const double samples =
-      options.has_time() ? BudgetSeconds(options) * kSamplesPerSecond : std::clamp(50e6, 16.0 * pixels, 400.0 * pixels);
+  const double samples = options.has_time()
+                             ? BudgetSeconds(options) * (recipe.on_gpu ? kGpuSamplesPerSecond : kSamplesPerSecond)
+                             : std::clamp(50e6, 16.0 * pixels, 400.0 * pixels);
   const double stride = std::clamp(std::ceil(kFewestSteps * pixels / samples), 4.0, 16.0);
-  // A step's fixed costs outweigh a few thousand samples.
-  recipe.DefaultBatch(std::max<int64_t>(std::ceil(pixels / stride), 4096));
+  recipe.DefaultBatch(std::max<int64_t>(std::ceil(pixels / stride), LeastBatch(recipe)));
   const double steps = std::ceil(samples / options.batch_size());
   recipe.DefaultSteps(std::llround(steps));
   if (!options.has_time()) return options.steps();
@@ -131,7 +135,7 @@ void CompleteHashGrid(const Recipe& recipe) {
   const v1::GridOptions& grid = recipe.options.encoding().grid();
   const int64_t budget =
       recipe.options.has_max_parameters() ? recipe.options.max_parameters() : DefaultBudget(recipe.domain) / 2;
-  recipe.DefaultBatch(std::max<int64_t>(recipe.samples() / 24, 4096));
+  recipe.DefaultBatch(std::max<int64_t>(recipe.samples() / 24, LeastBatch(recipe)));
   CompleteSchedule(recipe);
   recipe.Default({{"grid_learning_rate", 0.025},
                   {"learning_rate", 0.015},
@@ -153,7 +157,7 @@ void CompleteDenseGrid(const Recipe& recipe) {
   if (recipe.paper()) return CompleteAsInstantNgp(recipe, 1, 4, 0);
   const int64_t budget =
       recipe.options.has_max_parameters() ? recipe.options.max_parameters() : DefaultBudget(recipe.domain) / 2;
-  recipe.DefaultBatch(std::max<int64_t>(recipe.samples() / 8, 4096));
+  recipe.DefaultBatch(std::max<int64_t>(recipe.samples() / 8, LeastBatch(recipe)));
   CompleteSchedule(recipe);
   recipe.Default({{"grid_learning_rate", 0.03},
                   {"learning_rate", 0.01},

@@ -15,6 +15,7 @@ constexpr double kUsualWidth = 256;
 constexpr int64_t kWidest = 1024;
 // What a time budget is taken to buy, in samples times parameters, so that a plan is the same on every machine.
 constexpr double kProductsPerSecond = 1e11;
+constexpr double kGpuProductsPerSecond = 2e13;
 
 // How much of the signal's resolution its detail uses. Photographs have a detail of about 0.01 or more, and a wave's
 // grows with the square of its frequency.
@@ -120,8 +121,10 @@ void Recipe::TrainAsPublished(double rate, double decay, int64_t epochs, int64_t
 }
 
 void Recipe::TrainFast(Rates rates) const {
-  const int64_t adam_batch = 8 * std::max(network().width(), 64);
-  const double timed_samples = BudgetSeconds(options) * kProductsPerSecond / counts().network;
+  // A GPU takes no longer over a larger batch until it is full.
+  const int64_t adam_batch = (on_gpu && options.has_time() ? 32 : 8) * std::max(network().width(), 64);
+  const double timed_samples =
+      BudgetSeconds(options) * (on_gpu ? kGpuProductsPerSecond : kProductsPerSecond) / counts().network;
   const int64_t usual_samples = 16 * samples();
   const auto steps_at = [&](int64_t batch) {
     if (!options.has_time()) return options.has_steps() ? options.steps() : 1.0 * usual_samples / batch;
