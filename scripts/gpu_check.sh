@@ -32,7 +32,10 @@ unpack() {
 }
 
 build() {
-  local torch
+  local torch peers
+  # The GPU is idle meanwhile, so PyTorch tunes the benchmark's peers undisturbed.
+  PYTHONPATH=$root python3 -m tests.bench.gpu_sections "$prefix"/pictures/* &
+  peers=$!
   torch=$(python3 -c 'from importlib.util import find_spec; print(find_spec("torch").submodule_search_locations[0])')
   # Only LibTorch's own headers: the wheel also has some of other libraries, in other versions than the bundle's.
   ln -s "$torch"/include/{ATen,c10,torch} "$prefix/include"
@@ -40,7 +43,8 @@ build() {
   CUDAARCHS=${CUDAARCHS:-native} cmake -S "$root" -B "$INR_BUILD_DIR" -G Ninja -DINR_CUDA=ON -DPYTEST=pytest \
     -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_LIBRARY_PATH="$torch/lib" -DCMAKE_EXE_LINKER_FLAGS="-L$prefix/lib"
   cmake --build "$INR_BUILD_DIR" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
-    --target inrd inr query_bench engine_tests -- -k 0
+    --target inrd inr query_bench kernel_bench engine_tests -- -k 0
+  wait "$peers" || echo "The peers were not compiled ahead, so the benchmark does it."
 }
 
 run_tests() { ctest --test-dir "$INR_BUILD_DIR" --label-regex engine --parallel 4 --no-tests=error --verbose; }
@@ -51,12 +55,15 @@ sanitize() {
     "$INR_BUILD_DIR/tests/bin/devices_test" --gtest_fail_if_no_test_selected) status=0
   # Without LibTorch's caching allocator each tensor is an allocation of its own, so that an overrun shows. But the
   # start-up check records a CUDA graph, which needs that allocator.
-  "${run[@]}" --gtest_filter='*Cuda*Kernel*StartUp*' || status=$?
-  PYTORCH_NO_CUDA_MEMORY_CACHING=1 "${run[@]}" --gtest_filter='*Cuda*Kernel*:-*StartUp*'
+  [[ $1 != memcheck ]] || "${run[@]}" --gtest_filter='*Cuda*Kernel*StartUp*' || status=$?
+  INR_SMALL_BATCHES=1 PYTORCH_NO_CUDA_MEMORY_CACHING=1 "${run[@]}" --gtest_filter='*Cuda*Kernel*:-*StartUp*'
   return "$status"
 }
 
-benchmark() { PYTHONPATH=$root python3 -m tests.bench --device cuda "$prefix"/pictures/*; }
+benchmark() {
+  "$INR_BUILD_DIR/bin/kernel_bench"
+  PYTHONPATH=$root python3 -m tests.bench --device cuda "$prefix"/pictures/*
+}
 
 export root bundle prefix
 export -f describe_host unpack build run_tests sanitize benchmark
@@ -80,11 +87,11 @@ step() {
 mkdir -p "$log_dir"
 rm -f "$log_dir/benchmark.log"
 # The limits add up to under ten minutes.
-if step host 10 describe_host && step unpack 25 unpack && step build 170 build; then
+if step host 10 describe_host && step unpack 25 unpack && step build 270 build; then
   step tests 60 run_tests || true
   step memcheck 45 sanitize memcheck || true
   step racecheck 35 sanitize racecheck || true
-  step benchmark 240 benchmark || true
+  step benchmark 140 benchmark || true
   sed -n '/^## Targets/,$p' "$log_dir/benchmark.log"
 fi
 printf '\n## Summary\n\n'

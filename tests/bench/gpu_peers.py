@@ -4,6 +4,7 @@ Compiling and capturing are not counted in their times.
 """
 
 import copy
+import functools
 import importlib
 import importlib.util
 import math
@@ -136,13 +137,17 @@ class Runner:
             self._model.parameters(), self._rate, (0.9, 0.99), 1e-15, fused=True, capturable=device == "cuda"
         )
         self._loss = self._compiled(peer.loss)
-        self._step = self._prepared(self._train_once)
+
+    @functools.cached_property
+    def _step(self) -> Work:
+        return self._prepared(self._train_once)
 
     def parameters(self) -> int:
         return sum(parameter.numel() for parameter in self._model.parameters())
 
     def train(self, steps: int) -> float:
         """Trains from the initial weights, and returns the seconds taken."""
+        train_once = self._step
         self._model.load_state_dict(self._initial_weights)
         for state in self._optimizer.state.values():
             for tensor in state.values():
@@ -151,7 +156,7 @@ class Runner:
         def run() -> None:
             for step in range(steps):
                 self._rate.fill_(self.peer.learning_rate * peer.schedule((step + 0.5) / steps))
-                self._step()
+                train_once()
 
         return self._seconds(run)
 

@@ -1,8 +1,15 @@
-"""The GPU's measurements, with the peers on the same card. On the CPU they shrink to a rehearsal of their logic."""
+"""The GPU's measurements, with the peers on the same card. On the CPU they shrink to a rehearsal of their logic.
 
+`python -m tests.bench.gpu_sections PICTURE...` only compiles and tunes the peers for those pictures, side by side.
+PyTorch keeps the results, which saves the benchmark most of its time.
+"""
+
+import multiprocessing
 import re
 import statistics
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from tests.bench import gpu_peers, peer, pictures
 from tests.bench.gpu_peers import Runner
@@ -113,7 +120,8 @@ def gpu_siren(bench: Bench) -> None:
     options = (*SIREN, "--batch", sizes.precision_batch, "--steps", sizes.precision_steps)
     ours = psnr(bench.fit(path, *options).pixels, pixels)
     with Server("--device", "cpu") as server:
-        exact = psnr(Bench(server, "cpu", bench.inputs, bench.out, bench.report).fit(path, *options).pixels, pixels)
+        on_cpu = Bench(server, "cpu", bench.inputs, bench.out, bench.report)
+        exact = psnr(on_cpu.fit(path, *options, "--set=arithmetic=single").pixels, pixels)
     title = f"SIREN: PSNR in dB after {sizes.precision_steps} steps of {sizes.precision_batch:,}"
     bench.report.table(title, f"On {bench.device}", "In float32, on the CPU")
     bench.report.row(ours, exact)
@@ -135,3 +143,28 @@ def check_kernels(bench: Bench) -> None:
 
 
 GPU_SECTIONS = {section.__name__: section for section in (gpu_latency, gpu_siren, gpu_hash_grid)}
+
+
+def _compile_peer(part: str, path: Path) -> None:
+    sizes, pixels = SIZES["cuda"], pictures.read(path)
+    if part == "siren":
+        Runner(gpu_peers.siren_peer("cuda"), pixels, sizes.siren_batch, "cuda").train(1)
+        return
+    for each in gpu_peers.hash_grid_peers("cuda"):
+        runner = Runner(each, pixels, sizes.grid_batch, "cuda")
+        if part == "queries":
+            runner.query_rates(sizes.query_points)
+        else:
+            runner.train(1)
+
+
+if __name__ == "__main__":
+    spawn = multiprocessing.get_context("spawn")
+    processes = [
+        spawn.Process(target=_compile_peer, args=(part, Path(sys.argv[1]))) for part in ("siren", "grid", "queries")
+    ]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    sys.exit(any(process.exitcode for process in processes))

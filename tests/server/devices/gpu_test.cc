@@ -37,6 +37,9 @@ class GpuTest : public testing::TestWithParam<std::string> {
   }
 
   static bool is_real() { return GetParam() == "Cuda"; }
+  // Whether batches fill a real GPU, which would take a sanitizer too long.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets variables.
+  static bool large() { return is_real() && std::getenv("INR_SMALL_BATCHES") == nullptr; }
   ChainProblems Problems() const {
     return ChainProblems({Form::kFused, gpu_.get(), Device::Priority::kTraining}, {.values = 3e-3, .gradients = 2e-2});
   }
@@ -86,7 +89,7 @@ TEST_P(GpuKernelTest, GridsAgreeOnPointsThatComeInOrder) {
   for (const auto interpolation : {v1::GridOptions::LINEAR, v1::GridOptions::O_MOMS}) {
     for (const int features : {1, 2}) {
       const v1::GridOptions grid = Pyramid(interpolation, features, 61);
-      Problem problem = problems.Make(is_real() ? 20'001 : 701, 3, {{3, {}}}, &grid);
+      Problem problem = problems.Make(large() ? 20'001 : 701, 3, {{3, {}}}, &grid);
       problem.input = problem.input.mul(0.1).cumsum(0).frac();
       problems.ExpectAgreement(problem);
     }
@@ -104,7 +107,7 @@ TEST_P(GpuKernelTest, SmallReluNetworksAgree) {
   for (const int inputs : {6, 19, 32}) {
     for (const std::vector<LayerSpec>& layers : networks) {
       SCOPED_TRACE(absl::StrCat(inputs, " inputs, ", layers.size(), " layers, the first of ", layers[0].outputs));
-      Problem problem = problems.Make(is_real() && inputs == 32 ? 60'001 : 9 * inputs + 1, inputs, layers);
+      Problem problem = problems.Make(large() && inputs == 32 ? 60'001 : 9 * inputs + 1, inputs, layers);
       // Numbers this round reach each ReLU exactly, so that none flips.
       for (at::Tensor* leaf : problem.Leaves()) leaf->mul_(8).round_().div_(8);
       problems.ExpectAgreement(problem);
@@ -121,7 +124,7 @@ TEST_P(GpuKernelTest, WiredChainsAgree) {
     int points, inputs, width;
     const v1::GridOptions* grid;
   } cases[] = {{33, 2, 70, nullptr},
-               {is_real() ? 100'001 : 300, 3, 5, nullptr},
+               {large() ? 100'001 : 300, 3, 5, nullptr},
                {40, 7, 16, nullptr},
                {40, 2, 17, &narrow},
                {40, 2, 33, &wide}};
@@ -215,9 +218,9 @@ TEST_P(GpuKernelTest, EveryWidthAndCountAgrees) {
 TEST_P(GpuKernelTest, WideNetworksAndSeveralPassesAgree) {
   ChainProblems problems = Problems();
   problems.ExpectAgreement(
-      problems.Make(is_real() ? 110'001 : 125, 2, {{256, {Kind::kSine, 200}}, {256, {Kind::kSine, 1}}, {3, {}}}));
+      problems.Make(large() ? 110'001 : 125, 2, {{256, {Kind::kSine, 200}}, {256, {Kind::kSine, 1}}, {3, {}}}));
   const v1::GridOptions grid = Pyramid(v1::GridOptions::LINEAR, 4, 0);
-  problems.ExpectAgreement(problems.Make(is_real() ? 200'001 : 1201, 2, {{16, {Kind::kSine, 1}}, {3, {}}}, &grid));
+  problems.ExpectAgreement(problems.Make(large() ? 200'001 : 1201, 2, {{16, {Kind::kSine, 1}}, {3, {}}}, &grid));
   problems.ExpectAgreement(problems.Make(0, 2, {{3, {}}}, &grid));
 }
 
