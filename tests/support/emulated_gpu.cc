@@ -45,7 +45,7 @@ class PoisonedMemory {
 class Block {
  public:
   // What the lanes of a warp show each other.
-  using Registers = std::array<uint32_t, 6>;
+  using Registers = std::array<uint32_t, 12>;
 
   static inline thread_local Block* current = nullptr;
 
@@ -73,7 +73,7 @@ class Block {
       // The order alternates, so that no kernel gets by on a lucky one.
       for (int turn = 0; turn < threads(); ++turn) {
         thread = round_ % 2 == 0 ? turn : threads() - 1 - turn;
-        if (!fibers_[thread].done) swapcontext(&scheduler_, &fibers_[thread].context);
+        if (!fibers_[thread].done && !Held(fibers_[thread])) swapcontext(&scheduler_, &fibers_[thread].context);
       }
     }
     current = nullptr;
@@ -84,9 +84,9 @@ class Block {
 
   // Waits for the whole block. All go on in the same round, which keeps each warp's lanes in step.
   void Meet() {
-    const int64_t meeting = arrivals_++ / threads();
+    const int64_t meeting = fibers_[thread].meeting = arrivals_++ / threads();
     if (arrivals_ % threads() == 0) last_met_ = {meeting, round_};
-    while (last_met_.first < meeting || (last_met_.first == meeting && last_met_.second == round_)) Wait();
+    Wait();
   }
 
   // Shows `registers` to the warp, and waits for it. Then Shown gives any lane's.
@@ -109,8 +109,13 @@ class Block {
   struct Fiber {
     ucontext_t context;
     bool done = false;
+    int64_t meeting = -1;  // The last that it came to.
     std::pair<int64_t, Registers> shown[2] = {{-1, {}}, {-1, {}}};
   };
+
+  bool Held(const Fiber& fiber) const {
+    return fiber.meeting > last_met_.first || std::pair(fiber.meeting, round_) == last_met_;
+  }
 
   std::function<void()> kernel_;
   std::vector<Fiber> fibers_;
@@ -158,16 +163,22 @@ inline uint16_t HalfOf(uint32_t pair, int which) { return static_cast<uint16_t>(
 template <bool kBfloat>
 void MmaM16N8K16(const uint32_t* a, uint32_t b0, uint32_t b1, float* c) {
   Block& block = *Block::current;
-  block.Show({a[0], a[1], a[2], a[3], b0, b1});
-  const auto number = [&](int group, int k, int in_register) -> float {
-    return Number<kBfloat>(HalfOf(block.Shown(4 * group + k % 8 / 2)[in_register], k % 2),
-                           Number<kBfloat>::from_bits());
-  };
+  const uint32_t pairs[] = {a[0], a[1], a[2], a[3], b0, b1};
+  Block::Registers numbers;
+  for (int i = 0; i < 12; ++i) {
+    numbers[i] =
+        std::bit_cast<uint32_t, float>(Number<kBfloat>(HalfOf(pairs[i / 2], i % 2), Number<kBfloat>::from_bits()));
+  }
+  block.Show(numbers);
   const int lane = block.thread % 32;
-  for (int i = 0; i < 4; ++i) {
-    const int row = lane / 4 + (i < 2 ? 0 : 8);
-    const int column = lane % 4 * 2 + i % 2;
-    for (int k = 0; k < 16; ++k) c[i] += number(row % 8, k, row / 8 + 2 * (k / 8)) * number(column, k, 4 + k / 8);
+  for (int member = 0; member < 4; ++member) {
+    const Block::Registers& rows = block.Shown(lane / 4 * 4 + member);
+    for (int i = 0; i < 4; ++i) {
+      const Block::Registers& column = block.Shown(4 * (lane % 4 * 2 + i % 2) + member);
+      // Each member of a group holds four of the 16 steps of depth.
+      for (int k = 0; k < 4; ++k)
+        c[i] += std::bit_cast<float>(rows[k / 2 * 4 + i / 2 * 2 + k % 2]) * std::bit_cast<float>(column[8 + k]);
+    }
   }
 }
 
