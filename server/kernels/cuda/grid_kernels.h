@@ -107,7 +107,7 @@ struct GatherKernel {
     ForEachChunk<kChunkPoints>(grid, pass, [&](int index, auto zeros, int first, int end) {
       using Vertex = decltype(zeros);
       for (int point = first + ThreadInBlock(); point < end; point += kMaxThreads) {
-        const Vertex sum = Interpolate<Vertex>(grid.levels[index], positions + point * kDimensions);
+        const auto sum = Interpolate<Vertex>(grid.levels[index], positions + point * kDimensions);
         INR_UNROLL for (int f = 0; f < Vertex::kSize; ++f) features.at(point, grid.first_features[index] + f) =
             sum.v[f];
       }
@@ -155,7 +155,8 @@ struct ScatterKernel {
       if (grid.levels[index].gradient == nullptr) return;
       // Three features have no instruction of their own, and so take a lane each.
       constexpr int kParts = kFeatures == 3 ? 3 : 1;
-      for (uint32_t item = ThreadInBlock(); item < kChunkRuns * kRowGroups * kTaps * kParts; item += kMaxThreads) {
+      constexpr uint32_t kItems = kChunkRuns * kRowGroups * kTaps * kParts;
+      for (uint32_t item = ThreadInBlock(); item < kItems; item += kMaxThreads) {
         const uint32_t vertex = item / kParts, group = vertex / kTaps;
         const int begin = first + static_cast<int>(group / kRowGroups) * kRunPoints;
         Follow<kFeatures, kFeatures / kParts>(index, begin, std::min(begin + kRunPoints, end),

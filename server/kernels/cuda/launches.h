@@ -94,6 +94,8 @@ class GpuKernels final : public Kernels {
   static constexpr int kPassMultiple = kManyStrips * kTileSide;
   // Of each of a pass's matrices, which keeps their indices within 32 bits.
   static constexpr int64_t kMaxPassElements = 1 << 29;
+  // Several times what run at once, which evens out levels of unequal cost.
+  static constexpr int kGridBlocksPerMultiprocessor = 64;
   // Larger grids do not stay in the L2 cache with their gradients.
   static constexpr int64_t kCachedGridBytes = 12 << 20;
 
@@ -174,7 +176,7 @@ class GpuKernels final : public Kernels {
     plan.level_by_level = bytes > kCachedGridBytes;
     const auto launch = [&](const auto& kernel) {
       const int64_t chunks = CeilDiv(points.pass.size, kernel.kChunkPoints) * plan.level_count;
-      Launch(host_, kernel, LoopingBlocks(chunks, 64), kernel.kMaxThreads);
+      Launch(host_, kernel, LoopingBlocks(chunks, kGridBlocksPerMultiprocessor), kernel.kMaxThreads);
     };
     Taps(grid.interpolation) == 2 ? launch(Kernel<kDimensions, 2>{plan, points.pass, points.input.data, features})
                                   : launch(Kernel<kDimensions, 4>{plan, points.pass, points.input.data, features});
