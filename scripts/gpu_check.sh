@@ -47,7 +47,11 @@ build() {
   wait "$peers" || echo "The peers were not compiled ahead, so the benchmark does it."
 }
 
-run_tests() { ctest --test-dir "$INR_BUILD_DIR" --label-regex engine --parallel 4 --no-tests=error --verbose; }
+# The emulator's fits take a minute, and need no GPU.
+run_tests() {
+  GTEST_FILTER='-Emulated/GpuFitTest.*' ctest --test-dir "$INR_BUILD_DIR" --label-regex engine --parallel 4 \
+    --no-tests=error --verbose
+}
 
 sanitize() {
   # Only our own kernels are instrumented, and the API errors that LibTorch handles itself are not counted.
