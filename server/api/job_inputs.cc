@@ -7,6 +7,7 @@
 #include "server/base/status.h"
 #include "server/evaluation/evaluate.h"
 #include "server/formats/scene.h"
+#include "server/scenes/views.h"
 #include "server/training/plan.h"
 
 namespace inr {

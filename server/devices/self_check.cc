@@ -60,6 +60,7 @@ class Trial {
 
   // They have no plain form, so the host's results stand for it.
   Results RunRays() {
+    if (!backend_.device->is_gpu()) return {};
     const Device host(backend_.device->pool());
     return TryRayOperations(
         {backend_.form, backend_.form == Form::kPlain ? &host : backend_.device, backend_.priority});
@@ -228,7 +229,7 @@ struct Check {
 // Replays come last, since they are made of the others.
 constexpr Check kChecks[] = {
     {Operation::kChain, &Trial::RunHalfChain, 2e-2, 0},  {Operation::kChain, &Trial::RunChains, 1e-3, 2e-2},
-    {Operation::kRays, &Trial::RunRays, 1e-3, 3e-2},     {Operation::kSampling, &Trial::RunSampling, 1e-6, 1e-6},
+    {Operation::kRays, &Trial::RunRays, 0, 3e-2},        {Operation::kSampling, &Trial::RunSampling, 1e-6, 1e-6},
     {Operation::kThreshold, &Trial::RunThreshold, 0, 0}, {Operation::kAdam, &Trial::RunAdam, 1e-5, 1e-5},
     {Operation::kReplay, &Trial::RunSteps, 1e-2, 5e-2},
 };

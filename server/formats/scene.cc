@@ -19,6 +19,7 @@
 #include "server/formats/transforms.h"
 #include "server/scenes/camera.h"
 #include "server/scenes/layout.h"
+#include "server/scenes/views.h"
 
 namespace inr {
 namespace {
@@ -31,17 +32,6 @@ constexpr double kThumbnailPixels = 1 << 24;  // Of all views together.
 constexpr size_t kBatchPictures = 16;
 
 int64_t Pixels(const v1::Camera& camera) { return int64_t{camera.width()} * camera.height(); }
-
-v1::Camera Reduced(const v1::Camera& camera, int factor) {
-  const auto side = [&](int length) { return std::max(1, (2 * length + factor) / (2 * factor)); };
-  return Resized(camera, side(camera.width()), side(camera.height()));
-}
-
-int64_t PixelsAt(const v1::Scene& scene, int downscale) {
-  int64_t pixels = 0;
-  for (const v1::Scene::View& view : scene.views()) pixels += Pixels(Reduced(view.camera(), downscale));
-  return pixels;
-}
 
 // Removes the frames that have no picture, and names them in `scene`.
 absl::Status SkipMissing(Manifest& manifest, v1::Scene& scene) {
@@ -240,17 +230,6 @@ absl::StatusOr<DecodedScene> DecodeScene(std::string_view file, const SceneReadi
 absl::StatusOr<DecodedScene> SurveyScene(std::string_view file, const std::function<absl::Status()>& check_active,
                                          Compute compute) {
   return Read(file, check_active, compute, [](SceneDecoder& decoder) { return decoder.Survey(); });
-}
-
-absl::Status CheckSceneBytes(const v1::Domain& domain, int downscale) {
-  const auto bytes = [&](int factor) {
-    return PixelsAt(domain.scene(), factor) * 4 * ElementBytes(domain.element_type());
-  };
-  int needed = downscale;
-  while (bytes(needed) > limits::kSceneBytes) ++needed;
-  if (needed == downscale) return absl::OkStatus();
-  return Invalid("the pictures take ", bytes(downscale) >> 20, " MiB, and the limit is ", limits::kSceneBytes >> 20,
-                 " MiB; reduce them with --set downscale=", needed);
 }
 
 absl::StatusOr<std::vector<v1::Camera>> ReadCameras(std::string_view file, PictureSize fallback) {

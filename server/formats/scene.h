@@ -40,9 +40,6 @@ absl::StatusOr<DecodedScene> DecodeScene(std::string_view file, const SceneReadi
 absl::StatusOr<DecodedScene> SurveyScene(std::string_view file, const std::function<absl::Status()>& check_active,
                                          Compute compute);
 
-// Refuses a scene whose pictures, once reduced, would take more than limits::kSceneBytes, and names a factor that fits.
-absl::Status CheckSceneBytes(const v1::Domain& domain, int downscale);
-
 struct PictureSize {
   int width = 0;
   int height = 0;

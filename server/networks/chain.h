@@ -63,7 +63,7 @@ class KernelChain {
 // A Chain made ready for many calls outside autograd, in either form. Its backward pass runs forward again, and adds to
 // the gradients of its parameters. The const calls are thread-safe.
 //
-// `live` is null, or for a fused chain on a GPU is as kernels::Chain::live_points.
+// `live` is null, or for a fused chain is as kernels::Chain::live_points.
 class PreparedChain {
  public:
   PreparedChain(Chain chain, int inputs, const Backend& backend);

@@ -11,15 +11,15 @@ namespace {
 
 using Radiance = v1::RadianceOptions;
 
-// What a second is taken to buy, so that a plan is the same on every machine of a kind: samples of a grid field, and
-// samples times parameters of a dense one.
+// What a second is taken to buy, so that a plan is the same on every machine of a kind: samples of a grid field, and of
+// a dense one.
 struct Pace {
   double grid_samples;
-  double products;
+  double dense_samples;
   double default_seconds;
 };
-constexpr Pace kCpuPace = {2e6, 5e10, 60};
-constexpr Pace kGpuPace = {2e8, 2e13, 10};
+constexpr Pace kCpuPace = {2e6, 8e5, 60};
+constexpr Pace kGpuPace = {1.5e8, 3e7, 10};
 
 class SceneRecipe : public Recipe {
  public:
@@ -74,7 +74,7 @@ class SceneRecipe : public Recipe {
 
   void AsPublished() const {
     if (is("zip-nerf")) return AsZipNerf();
-    if (options.encoding().has_grid() && !network().has_banf()) return AsInstantNgp();
+    if (gridded()) return AsInstantNgp();
     if (is("nerf") || is("mip-nerf") || is("smn")) return AsNerf();
     AsIncode();
   }
@@ -125,6 +125,7 @@ class SceneRecipe : public Recipe {
              {"colour_layers", 2},
              {"colour_width", 64},
              {"direction_bands", 4},
+             {"geometry_features", 16},
              {"samples", bounded() ? 591 : 1024},
              {"step_samples", 1 << 18},
              {"least_weight", 1e-4},
@@ -189,6 +190,7 @@ class SceneRecipe : public Recipe {
     TrainAs(rate, 0.1, 0.99, 1e-15, 4096, 3000);
   }
 
+  bool gridded() const { return options.encoding().has_grid() && !network().has_banf(); }
   bool hashed() const { return options.encoding_name() == "hash-grid" || options.encoding_name() == "multisampled"; }
 
   double Seconds() const { return options.has_time() ? BudgetSeconds(options) : pace_.default_seconds; }
@@ -196,80 +198,91 @@ class SceneRecipe : public Recipe {
   // Sets the samples per step, and returns how many the budget buys at `rate` a second.
   double PlanSteps(double rate) const {
     const double by_time = Seconds() * rate;
-    const double usual =
-        std::clamp(std::exp2(std::round(std::log2(std::sqrt(by_time) * 3))), on_gpu ? 65536.0 : 2048.0, 524288.0);
-    Default({{"step_samples", usual}});
+    const double fewest = !on_gpu ? 4096 : gridded() ? 131'072 : 32'768;
+    Default(
+        {{"step_samples", std::clamp(std::exp2(std::round(std::log2(1.5 * std::sqrt(by_time)))), fewest, 262'144.0)}});
     const double by_steps = 1.0 * options.steps() * radiance().step_samples();
     return !options.has_steps() ? by_time : options.has_time() ? std::min(by_time, by_steps) : by_steps;
   }
 
+  const char* UsualSampler() const {
+    return is("nerf") ? "hierarchical" : is("mip-nerf") ? "resampled" : is("zip-nerf") ? "proposal" : "occupancy";
+  }
+
   // Ours, for whatever the rest has left unset.
   void Fast() const {
-    Default({{"sampler", is("nerf") || (is("smn") && paper()) ? "hierarchical"
-                         : is("mip-nerf")                     ? "resampled"
-                         : is("zip-nerf")                     ? "proposal"
-                                                              : "occupancy"}});
-    const bool marches = radiance().sampler() == Radiance::OCCUPANCY;
-    const bool gridded = options.encoding().has_grid() && !network().has_banf();
-    const double cost = (radiance().footprint() == Radiance::CONE ? 4 : 1) * (marches ? 1 : 2);
-    const double samples = PlanSteps(gridded ? pace_.grid_samples / cost : pace_.products / 80'000);
+    Default({{"sampler", UsualSampler()}});
+    const Radiance::Sampler sampler = radiance().sampler();
+    const bool marches = sampler == Radiance::OCCUPANCY;
+    const double cost = (radiance().footprint() == Radiance::CONE ? 3 : 1) * (marches ? 1 : 2);
+    const double samples = PlanSteps((gridded() ? pace_.grid_samples : pace_.dense_samples) / cost);
     // From 0 for ten seconds of a grid on a CPU, up by one for ten times as much.
     const double effort = std::clamp(std::log10(samples / 2e7), -1.0, 3.0);
-    gridded ? FastGrids(effort) : FastNetwork();
+    const bool lean = effort < 1 && !on_gpu;
+    gridded() ? FastGrids(effort, lean) : FastNetwork();
 
-    const double across = std::min(resolution() * (bounded() ? 1 : 0.6) * std::pow(1.5, effort), 2 * resolution());
-    Default({{"samples", marches ? std::clamp(std::round(across / 16) * 16, 64.0, 1024.0)
-                         : radiance().sampler() == Radiance::STRATIFIED ? 128
-                                                                        : 32},
-             {"coarse_samples", paper() ? 64 : 32},
-             {"occupancy_resolution", effort < -0.5 || resolution() < 128 ? 64
+    const double across = resolution() * (bounded() ? 0.7 : 0.4) * std::pow(1.45, effort);
+    Default({{"samples", marches                           ? std::clamp(std::round(across / 16) * 16, 64.0, 1024.0)
+                         : sampler == Radiance::STRATIFIED ? 128
+                         : lean                            ? 24
+                                                           : 48},
+             {"coarse_samples", paper() || !lean ? 64 : 24},
+             {"occupancy_resolution", effort < -0.4 || resolution() < 128 ? 64
                                       : effort < 2                        ? 128
                                                                           : 192},
-             {"least_weight", effort < 1.5 ? 0.01 : 0.003},
+             {"least_weight", Rounded(std::clamp(0.03 * std::pow(0.5, effort), 0.004, 0.03))},
              {"density", "exponential"},
              {"density_scale", 4},
-             {"geometry_features", 16},
              {"colour", "rectified"},
-             {"colour_layers", 2},
-             {"colour_width", 64},
+             {"colour_layers", lean ? 1 : 2},
+             {"colour_width", effort < 0.5 && lean ? 32 : 64},
              {"direction", "harmonics"},
-             {"direction_bands", 4},
-             {"loss", "squared"},
-             // Behind an opaque picture of an object there is nothing but its own background.
-             {"random_background", domain.has_alpha() || !bounded()},
-             {"distortion", bounded() ? 0 : 0.003},
-             {"coarse_weight", radiance().sampler() == Radiance::RESAMPLED  ? 0.1
-                               : radiance().sampler() == Radiance::PROPOSAL ? 0.001
-                                                                            : 1},
-             {"grid_decay", 0},
-             {"grid_learning_rate", 0.03},
+             // A few real photographs are soon explained by direction in place of shape.
+             {"direction_bands", bounded() && !lean ? 4 : 3},
+             {"geometry_features", bounded() && !lean ? 16 : 15},
+             {"loss", "huber"},
+             {"random_background", domain.has_alpha()},
+             {"distortion", bounded() ? 0.004 : 0.0004},
+             {"coarse_weight", sampler == Radiance::RESAMPLED  ? 0.1
+                               : sampler == Radiance::PROPOSAL ? 0.001
+                                                               : 1},
+             {"grid_decay", paper() || bounded() ? 0 : 0.001},
+             {"grid_learning_rate", Rounded(0.08 * std::pow(0.6, std::max(effort, 0.0)))},
              {"grid_precision", "float16"}});
-    const int64_t per_ray = marches ? 2 : radiance().samples() + radiance().coarse_samples();
-    if (!options.has_batch_size())
-      options.set_batch_size(std::max<int64_t>(radiance().step_samples() / per_ray * (marches ? 1 : 4), 128));
+    // Most of a march's rays meet nothing, or are left out.
+    const int64_t rays = marches ? 2 * radiance().step_samples()
+                                 : 4 * radiance().step_samples() / (radiance().samples() + radiance().coarse_samples());
+    if (!options.has_batch_size()) options.set_batch_size(std::clamp<int64_t>(rays, 128, 1 << 18));
     DefaultSteps(options.has_target_psnr() ? 20'000 : std::llround(samples / radiance().step_samples()));
   }
 
-  void FastGrids(double effort) const {
-    const double finest = std::clamp(resolution() * std::min(std::pow(1.5, effort), 2.5), 32.0, 16384.0);
-    if (options.encoding_name() == "dense-grid")
-      DefaultLevels(2, 4, 1e9, std::min(finest, 96 * std::pow(1.25, effort)));
-    if (options.encoding_name() == "multi-grid") DefaultLevels(5, 4, 12, std::min(finest, 96 * std::pow(1.25, effort)));
-    DefaultLevels(effort < 1 ? 6 : 8, 4, 16, finest);
-    Default(
-        {{"table_size", hashed() ? std::exp2(std::round(16 + 1.3 * effort)) : 0}, {"hidden_layers", 1}, {"width", 64}});
-    if (network().has_mlp()) Default({{"learning_rate", 0.01}});
+  void FastGrids(double effort, bool lean) const {
+    const double finest =
+        std::clamp(resolution() * (bounded() ? 1 : 1.2) * std::min(std::pow(1.5, effort), 2.5), 32.0, 16384.0);
+    const double dense = std::min(finest, 96 * std::pow(1.3, effort));
+    if (options.encoding_name() == "dense-grid") DefaultLevels(2, 4, dense, dense);
+    if (options.encoding_name() == "multi-grid") DefaultLevels(5, 4, 12, dense);
+    DefaultLevels(effort < 0.5 ? 6 : 8, 4, 16, finest);
+    Default({{"table_size", hashed() ? std::exp2(std::round(17.2 + effort)) : 0}});
+    if (!network().has_mlp()) return FastNetwork();
+    // Muon's many small products would take a GPU longer than the rest of the step.
+    Default({{"hidden_layers", 1},
+             {"width", effort < 0.5 && lean ? 32 : 64},
+             {"optimizer", on_gpu ? "adam" : "muon"},
+             {"learning_rate", lean ? 0.015 : 0.01}});
   }
 
   void FastNetwork() const {
     if (network().has_banf())
       return Default({{"geometry_features", 4}, {"lattice", 32}, {"kernel", "tent"}, {"learning_rate", 0.01}});
-    const bool published = is("nerf") || is("mip-nerf");
-    Default({{"width", 128}, {"arithmetic", "half"}});
-    if (network().has_mlp()) Default({{"hidden_layers", 4}, {"learning_rate", 0.005}});
-    if (published) Default({{"density", "softplus"}, {"density_scale", 10}});
+    Default({{"width", 128}, {"arithmetic", "half"}, {"optimizer", "muon"}});
+    if (network().has_mlp()) Default({{"hidden_layers", 4}, {"learning_rate", 0.005}, {"matrix_learning_rate", 0.03}});
+    // With the usual omega the last layer starts so small that a density never grows to a surface's.
+    if (network().has_siren() || network().has_finer() || network().has_incode() || network().has_tuner())
+      Default({{"omega", 2}, {"learning_rate", 0.005}, {"matrix_learning_rate", 0.03}});
+    if (network().has_bacon()) Default({{"bandwidth", Rounded(std::min(resolution() / 1024, 0.25))}});
     if (options.encoding().has_positional()) {
-      Default({{"octaves", std::clamp(std::round(std::log2(resolution() / 2)), 4.0, 12.0)},
+      Default({{"octaves", std::clamp(std::round(std::log2(resolution() / 2)), 3.0, 12.0)},
                {"lowest_frequency", std::numbers::pi},
                {"with_coordinates", true}});
     }
@@ -286,9 +299,9 @@ class SceneRecipe : public Recipe {
                  {"harmonizer_norm", true},
                  {"harmonizer_bias", 5e-4}});
     }
-    Default({{"optimizer", "adam"}, {"sampling", "centres"}, {"kept_entries", 0}, {"schedule", "linear"}});
+    Default({{"sampling", "centres"}, {"kept_entries", 0}, {"schedule", "linear"}});
     v1::Domain volume;
-    for (int axis = 0; axis < (network().has_incode() ? 2 : 3); ++axis) volume.add_size(128);
+    for (int axis = 0; axis < (network().has_incode() ? 2 : 3); ++axis) volume.add_size(64);
     volume.set_channels(radiance().geometry_features());
     volume.set_detail(0.02);
     v1::FitOptions unlimited = options;

@@ -11,7 +11,6 @@
 
 #include "server/base/checked_size.h"
 #include "server/render/tracer.h"
-#include "server/render/tune.h"
 
 namespace inr {
 namespace {
@@ -21,6 +20,11 @@ using kernels::Occupancy;
 constexpr int64_t kStepsPerUpdate = 8;
 // Of an update, in steps' worth of samples.
 constexpr int64_t kProbes = 2;
+// Per length of the cube. A cell of this density stops a fortieth of the light at a resolution of 128.
+constexpr double kEmptyDensity = 3;
+constexpr int64_t kStepsToGrow = 256;
+// What each probe leaves of a cell's record.
+constexpr float kFading = 0.3F;
 
 }  // namespace
 
@@ -47,8 +51,7 @@ void OccupancyTracker::BeforeStep(int64_t step, uint64_t seed, const Backend& ba
   const auto update = static_cast<uint32_t>(step / kStepsPerUpdate);
   int64_t& occupied = Elements<int64_t>(occupied_)[0];
   const int64_t wanted = occupied + (possible_cells_ - occupied) / kernels::ChooseCells::kRarer;
-  const auto period =
-      std::bit_ceil<uint32_t>(wanted / (int64_t(Tune("PROBES", kProbes)) * field_.options().step_samples()));
+  const auto period = std::bit_ceil<uint32_t>(wanted / (kProbes * field_.options().step_samples()));
 
   const Buffer<uint64_t> chosen(bricks, backend);
   const Counts counts(bricks, backend);
@@ -67,16 +70,13 @@ void OccupancyTracker::BeforeStep(int64_t step, uint64_t seed, const Backend& ba
         .copy_(tracer.scene().Geometry(field_.PointsAt(positions.slice(0, at, at + piece), {}, backend)).select(1, 0));
 
   // At first only what training has pushed down is dropped, or a young field would erase itself.
-  const double grown = continued_ ? 1 : std::min(1.0, step / Tune("RAMP", 256));
-  const double threshold = std::lerp(Tune("THR0", 0.3) * first_density_, Tune("THR", 3), grown * grown);
-  Launch(kernels::RecordProbes{chosen.get(), DataOf<int32_t>(first), DataOf(raw), field_.density(),
-                               (float)Tune("FADE", 0.3), static_cast<float>(threshold), DataOf(records_),
-                               DataOf<uint64_t>(field_.cells()), counts.get()},
+  const double grown = continued_ ? 1 : std::min(1.0, static_cast<double>(step) / kStepsToGrow);
+  const double threshold = std::lerp(0.3 * first_density_, kEmptyDensity, grown * grown);
+  Launch(kernels::RecordProbes{chosen.get(), DataOf<int32_t>(first), DataOf(raw), field_.density(), kFading,
+                               static_cast<float>(threshold), DataOf(records_), DataOf<uint64_t>(field_.cells()),
+                               counts.get()},
          bricks, backend);
   occupied = counts.Offsets()[-1].item<int32_t>();
-  if (Tune("V", 0) && update % int(Tune("V", 0)) == 0)
-    fprintf(stderr, "step %ld occupied %ld of %ld period %u probes %ld\n", step, occupied, possible_cells_, period,
-            raw.numel());
   field_.MeasureClearance(backend);
 }
 

@@ -44,10 +44,12 @@ RadianceField::RadianceField(const v1::FitOptions& options, const v1::Domain& do
       space_(SpaceOf(domain.scene().layout())),
       parameters_(parameters),
       bricks_(CeilDiv(options_.occupancy_resolution(), kernels::Occupancy::kSide)) {
+  space_.closed = space_.kind != kernels::Space::Kind::kBounded && !domain.has_alpha();
   const kernels::Camera camera = KernelCamera(domain.scene().views(TypicalView(domain.scene())).camera());
   usual_view_ = camera.to_world * Vec3{0, 0, 1};
   ray_radius_ = kernels::RayThrough(space_, camera, camera.width / 2, camera.height / 2, 1, 0).radius;
   point_radius_ = static_cast<float>(0.5 * PixelLength(domain.scene()) / space_.unit);
+  subject_distance_ = 2 * point_radius_ * std::sqrt(camera.fx * camera.fy);
   finest_length_ = 1.0F / static_cast<float>(options.encoding().has_grid()
                                                  ? std::min(options.encoding().grid().finest_resolution(), 1024)
                                                  : 512);

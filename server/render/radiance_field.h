@@ -28,6 +28,8 @@ class RadianceField final : public Field {
   kernels::Vec3 usual_view() const { return usual_view_; }
   // Of the cone of one of their pixels, per unit of distance.
   float ray_radius() const { return ray_radius_; }
+  // How far they are from the focus, in the unit of the space.
+  float subject_distance() const { return subject_distance_; }
   // About the side of the smallest thing that it can hold, in its cube.
   float finest_length() const { return finest_length_; }
 
@@ -58,6 +60,7 @@ class RadianceField final : public Field {
   kernels::Vec3 usual_view_;
   float ray_radius_;
   float point_radius_;
+  float subject_distance_;
   float finest_length_;
   const Parameters& parameters_;
   std::deque<Stage> stages_;

@@ -235,6 +235,8 @@ at::Tensor Tracer::Learn(const Flight& flight, const RayBatch& batch, StagePass&
                                  .loss = LossOf(options_),
                                  .weight = last ? 1 : static_cast<float>(options_.coarse_weight()),
                                  .distortion = last ? static_cast<float>(options_.distortion()) : 0,
+                                 .annealing = batch.annealing,
+                                 .subject = field_.subject_distance(),
                                  .density_gradients = DataOf(of_density),
                                  .errors = DataOf<kernels::Point2>(errors)},
          flight.rays.size(), backend_);

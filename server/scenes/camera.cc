@@ -95,6 +95,11 @@ v1::Camera Resized(v1::Camera camera, int width, int height) {
   return camera;
 }
 
+v1::Camera Reduced(const v1::Camera& camera, int factor) {
+  const auto side = [&](int length) { return std::max(1, (2 * length + factor) / (2 * factor)); };
+  return Resized(camera, side(camera.width()), side(camera.height()));
+}
+
 kernels::Camera KernelCamera(const v1::Camera& camera) {
   const auto nonzero = [](double number) { return number != 0; };
   kernels::Camera result = {

@@ -16,6 +16,8 @@ absl::StatusOr<v1::Camera> CheckedCamera(v1::Camera camera);
 
 // The same view in a picture of another size.
 v1::Camera Resized(v1::Camera camera, int width, int height);
+// With each side divided by `factor`, and rounded.
+v1::Camera Reduced(const v1::Camera& camera, int factor);
 
 kernels::Camera KernelCamera(const v1::Camera& camera);
 

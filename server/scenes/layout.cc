@@ -179,7 +179,7 @@ class Estimator {
   Placement AsSurroundings() const {
     const Vec3d focus = rig_.target ? *rig_.target : rig_.content ? rig_.content->middle : rig_.centre;
     const std::vector<double> to_cameras = Distances(positions_, focus);
-    const double to_points = rig_.points.empty() ? 0 : Quantile(Distances(rig_.points, focus), 0.75);
+    const double to_points = rig_.points.empty() ? 0 : Quantile(Distances(rig_.points, focus), 0.95);
     double radius = 0;
     double near = 0;
     if (rig_.target) {

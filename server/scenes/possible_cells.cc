@@ -70,8 +70,8 @@ class Carver {
     int possible = 0;
     bool empty = false;
     for (size_t i = first; i < end && !empty; ++i) {
-      if (evidence >= kEnough && !sights_[undecided[i]].carves()) break;
       const int index = undecided[i];
+      if (evidence >= kEnough && !sights_[index].carves() && !Close(sights_[index], region)) continue;
       const Verdict verdict = Judge(index, region);
       empty = verdict.empty;
       evidence += verdict.certain;
@@ -96,6 +96,13 @@ class Carver {
     int possible;  // Or else the most for any part.
   };
 
+  bool Close(const Sight& sight, const Region& region) const {
+    const auto reaches = [&](const Ball& ball) {
+      return Length(ball.centre - sight.position()) - ball.radius < space_.near;
+    };
+    return reaches(region.inner) || (!region.single && reaches(region.outer));
+  }
+
   Verdict Judge(int index, const Region& region) const {
     const Sight& sight = sights_[index];
     Ball ball = {region.inner.centre - sight.position(), region.inner.radius};
@@ -111,8 +118,10 @@ class Carver {
       ball = {(ball.centre + outer * gain) * 0.5F,
               Length(ball.centre - outer * gain) / 2 + std::max(ball.radius, region.outer.radius * gain)};
     }
-    if (most < space_.near) return {};
     const Sight::Answer answer = sight.Look(ball);
+    // Its rays begin beyond this, so whatever other views put here would hide from it, and block its neighbours' views.
+    if (most < space_.near)
+      return {.empty = answer == Sight::Answer::kSeen, .at_edge = answer != Sight::Answer::kUnseen};
     if (answer != Sight::Answer::kSeen && answer != Sight::Answer::kMixed)
       return {.empty = answer == Sight::Answer::kEmpty, .at_edge = answer == Sight::Answer::kEdge};
     const int weight = most >= trusted_from_[index] ? kEnough : 1;

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "server/base/array.h"
+#include "server/base/limits.h"
+#include "server/base/status.h"
 #include "server/scenes/camera.h"
 #include "server/scenes/space.h"
 
@@ -30,6 +33,19 @@ std::vector<int64_t> PixelOffsets(const v1::Scene& scene) {
   for (const v1::Scene::View& view : scene.views())
     offsets.push_back(offsets.back() + int64_t{view.camera().width()} * view.camera().height());
   return offsets;
+}
+
+absl::Status CheckSceneBytes(const v1::Domain& domain, int downscale) {
+  const auto bytes = [&](int factor) {
+    v1::Scene scene = domain.scene();
+    for (v1::Scene::View& view : *scene.mutable_views()) *view.mutable_camera() = Reduced(view.camera(), factor);
+    return PixelOffsets(scene).back() * 4 * ElementBytes(domain.element_type());
+  };
+  int needed = downscale;
+  while (bytes(needed) > limits::kSceneBytes) ++needed;
+  if (needed == downscale) return absl::OkStatus();
+  return Invalid("the pictures take ", bytes(downscale) >> 20, " MiB, and the limit is ", limits::kSceneBytes >> 20,
+                 " MiB; reduce them with --set downscale=", needed);
 }
 
 int TypicalView(const v1::Scene& scene) {

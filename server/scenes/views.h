@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "inr/v1/scene.pb.h"
+#include "absl/status/status.h"
+#include "inr/v1/array.pb.h"
 
 #include "server/kernels/rays/vector.h"
 
@@ -18,6 +19,9 @@ std::vector<int> ViewsOf(const v1::Scene& scene, bool held_out);
 
 // Per view and one more: where its picture begins in Signal::kPixels.
 std::vector<int64_t> PixelOffsets(const v1::Scene& scene);
+
+// Refuses a scene whose pictures, once reduced, would take more than limits::kSceneBytes, and names a factor that fits.
+absl::Status CheckSceneBytes(const v1::Domain& domain, int downscale);
 
 // The middle one of the training views.
 int TypicalView(const v1::Scene& scene);

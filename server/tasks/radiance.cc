@@ -14,7 +14,6 @@
 #include "server/evaluation/scene_scorer.h"
 #include "server/render/occupancy_tracker.h"
 #include "server/render/tracer.h"
-#include "server/render/tune.h"
 #include "server/scenes/camera.h"
 #include "server/scenes/layout.h"
 #include "server/scenes/views.h"
@@ -39,6 +38,7 @@ class RadianceTask final : public SignalTask {
   RadianceTask(Signal signal, const Backend& backend, const TaskOptions& options)
       : scene_(std::move(signal)),
         options_(options.fit.radiance()),
+        as_published_(options.fit.preset() == "paper"),
         backend_(backend),
         annealing_(1, backend.memory()) {
     v1::Scene& scene = *scene_.domain.mutable_scene();
@@ -61,20 +61,17 @@ class RadianceTask final : public SignalTask {
   }
 
   void Start(const Field& field, bool continued) override {
+    continued_ = continued;
     if (!marches()) return;
     const auto& radiance = dynamic_cast<const RadianceField&>(field);
     tracker_.emplace(radiance,
                      PossibleCells(scene_, domain().scene().layout(), radiance.occupancy().bricks, backend_.compute()),
                      continued, backend_);
-    continued_ = continued;
   }
 
   void BeforeStep(const Step& step, double progress) override {
     if (tracker_) tracker_->BeforeStep(step.index.host()[0], step.seed, step.backend);
-    // Steps are long while the field is still a blur.
-    const double blur = continued_ ? 0 : std::max(0.0, 1 - progress / Tune("GAINEND", 0.5));
-    annealing_.host()[0] = {.step_gain = static_cast<float>(1 + Tune("GAIN", 1.5) * blur * blur),
-                            .sharpness = continued_ ? 1 : static_cast<float>(10 * progress / (9 * progress + 1))};
+    annealing_.host()[0] = AnnealingAt(continued_ ? 1 : progress);
     annealing_.Upload();
   }
 
@@ -89,12 +86,12 @@ class RadianceTask final : public SignalTask {
                             annealing_.on_device(), tracker_ ? tracker_->met() : nullptr};
     kernels::DrawRays draw = Draw(radiance, trained_, batch);
     draw.seed = step.seed;
+    draw.favours_edges = marches() && !as_published_;
     draw.step = step.index.on_device();
     draw.multiscale = options_.footprint() == v1::RadianceOptions::CONE;
     draw.random_background = options_.random_background();
     Launch(draw, rays, step.backend);
     radiance.DecayGrids();
-    if (Tune("V", 0) && step.index.host()[0] % (8 * int(Tune("V", 0))) == 0) fprintf(stderr, "rays %d\n", rays);
     return tracer.Backpropagate(batch);
   }
 
@@ -142,8 +139,8 @@ class RadianceTask final : public SignalTask {
       Download(batch.targets.bytes(), std::span(targets));
       for (int32_t i = 0; i < rays; ++i) {
         const Vec3 error = rendered[i] - targets[i].colour;
-        squares += targets[i].counts ? Dot(error, error) : 0;
-        count += targets[i].counts ? 3 : 0;
+        squares += targets[i].weight > 0 ? Dot(error, error) : 0;
+        count += targets[i].weight > 0 ? 3 : 0;
       }
     }
     return Psnr(squares / std::max(count, 1.0), 1);
@@ -162,6 +159,17 @@ class RadianceTask final : public SignalTask {
   }
 
  private:
+  kernels::Annealing AnnealingAt(double progress) const {
+    kernels::Annealing annealing = {.sharpness = static_cast<float>(10 * progress / (9 * progress + 1))};
+    if (as_published_) return annealing;
+    // Steps are long while the field is still a blur.
+    annealing.step_gain = static_cast<float>(1 + 3 * std::pow(std::max(0.0, 1 - progress / 0.7), 2));
+    // Once the surfaces have formed, a little is enough to keep fog away.
+    if (domain().scene().layout().space() != v1::SceneLayout::BOUNDED)
+      annealing.clearing = static_cast<float>(0.02 * std::pow(0.1, std::min(1.0, progress / 0.3)));
+    return annealing;
+  }
+
   bool marches() const { return options_.sampler() == v1::RadianceOptions::OCCUPANCY; }
 
   Buffer<kernels::Photograph> Photographs(bool held_out) const {
@@ -192,6 +200,7 @@ class RadianceTask final : public SignalTask {
 
   Signal scene_;
   v1::RadianceOptions options_;
+  bool as_published_;
   Backend backend_;
   at::Tensor pixels_;
   at::Tensor mask_;

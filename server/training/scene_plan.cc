@@ -8,7 +8,6 @@
 #include "absl/log/absl_check.h"
 #include "google/protobuf/text_format.h"
 
-#include "server/base/array.h"
 #include "server/base/limits.h"
 #include "server/base/status.h"
 #include "server/scenes/views.h"
@@ -19,14 +18,6 @@ namespace {
 constexpr int kViewsPerHeldOut = 8;
 // Of a step's samples, times the features that each carries.
 constexpr int64_t kStepFloats = int64_t{1} << 29;
-
-int64_t PictureBytes(const v1::Domain& domain, int downscale) {
-  const auto reduced = [&](int side) { return std::max<int64_t>(1, std::llround(1.0 * side / downscale)); };
-  int64_t pixels = 0;
-  for (const v1::Scene::View& view : domain.scene().views())
-    pixels += reduced(view.camera().width()) * reduced(view.camera().height());
-  return 4 * ElementBytes(domain.element_type()) * pixels;
-}
 
 }  // namespace
 
@@ -42,13 +33,7 @@ absl::Status PlanViews(const v1::Domain& domain, v1::FitOptions& options) {
   if (trained == 0) return Invalid("the scene has no views to train on");
   if (!options.has_hold_out())
     options.set_hold_out(trained == views && views >= kViewsPerHeldOut ? 1.0 / kViewsPerHeldOut : 0);
-
-  const int asked = std::max(options.radiance().downscale(), 1);
-  int needed = asked;
-  while (PictureBytes(domain, needed) > limits::kSceneBytes) ++needed;
-  if (needed == asked) return absl::OkStatus();
-  return Invalid("the ", views, " photographs take ", PictureBytes(domain, asked) >> 20, " MiB, and the limit is ",
-                 limits::kSceneBytes >> 20, " MiB; they fit with --set downscale=", needed);
+  return CheckSceneBytes(domain, std::max(options.radiance().downscale(), 1));
 }
 
 absl::Status CheckSceneStep(const v1::FitOptions& options, int64_t network_parameters) {

@@ -48,6 +48,13 @@ inline v1::FitOptions Options(const std::string& architecture,
   return options;
 }
 
+// Those that fit pictures.
+inline std::vector<v1::Architecture> PictureArchitectures() {
+  std::vector<v1::Architecture> architectures = ListArchitectures();
+  std::erase_if(architectures, [](const v1::Architecture& architecture) { return architecture.options().empty(); });
+  return architectures;
+}
+
 inline auto AppendTo(std::string& file) {
   return [&file](std::string_view bytes) {
     file.append(bytes);

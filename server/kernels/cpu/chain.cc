@@ -21,6 +21,10 @@ constexpr int64_t kMaxTasksPerPass = 32;
 // Sets a tile's output gradient from its output, and returns its share of the loss.
 using Seed = absl::FunctionRef<float(int64_t first, int count, const float* output, float* gradient)>;
 
+int64_t LiveCount(const Chain& chain, int64_t count) {
+  return chain.live_points == nullptr ? count : std::min<int64_t>(count, *chain.live_points);
+}
+
 void AddSlotToGradients(const ChainProgram& program, const float* slot) {
   for (int index = 0; index <= program.last(); ++index) {
     const Layer& layer = program.chain().layers[index];
@@ -36,6 +40,7 @@ void AddSlotToGradients(const ChainProgram& program, const float* slot) {
 
 double Backpropagate(const Chain& chain, const float* input, int64_t count, Seed seed, float* input_gradient,
                      Compute compute) {
+  count = LiveCount(chain, count);
   if (count == 0) return 0;
   const ChainProgram program(chain, input_gradient != nullptr ? ChainProgram::Purpose::kAllGradients
                                                               : ChainProgram::Purpose::kParameterGradients);
@@ -84,6 +89,7 @@ double Backpropagate(const Chain& chain, const float* input, int64_t count, Seed
 }  // namespace
 
 void CpuKernels::ChainForward(const Chain& chain, const float* input, int64_t count, float* output) const {
+  count = LiveCount(chain, count);
   const ChainProgram program(chain, ChainProgram::Purpose::kForward);
   const int64_t task_points = program.points_per_task();
   compute_.ParallelFor(CeilDiv(count, task_points), [&](int64_t task) {

@@ -60,7 +60,8 @@ struct Photograph {
 struct Target {
   Vec3 colour;  // Over the background.
   Vec3 background;
-  bool counts;
+  float weight;  // In the loss. With 0 the ray is left out.
+  float share;   // How many pixels it stands for.
 };
 
 // One step's rays. The photographs' pixels are cut into as many runs as there are rays, and each run gives one.
@@ -78,6 +79,8 @@ struct DrawRays {
   bool multiscale;
   bool random_background;
   Vec3 background;
+  // Whether most rays through plain parts of a picture are left out, and the others weigh more.
+  bool favours_edges;
   Ray* rays;
   Target* targets;
 
@@ -105,6 +108,8 @@ struct DrawRays {
     const int x = Within(pixel % camera.width - side / 2, 0, camera.width - side);
     const int y = Within(pixel / camera.width - side / 2, 0, camera.height - side);
 
+    const float chance = favours_edges ? ChanceAt(photograph, x, y) : 1;
+    if (Random(key, 7) >= chance) return Skip(i);
     const Vec3 behind = random_background ? Vec3{Random(key, 2), Random(key, 3), Random(key, 4)} : background;
     Vec3 sum = {};
     for (int j = 0; j < side * side; ++j) {
@@ -113,8 +118,23 @@ struct DrawRays {
       const float alpha = Channel(at, 3);
       sum = sum + Vec3{Channel(at, 0), Channel(at, 1), Channel(at, 2)} * alpha + behind * (1 - alpha);
     }
-    targets[i] = {sum * (1.0F / static_cast<float>(side * side)), behind, true};
+    targets[i] = {sum * (1.0F / static_cast<float>(side * side)), behind, 1 / std::sqrt(chance * std::sqrt(chance)),
+                  1 / chance};
     rays[i] = RayThrough(space, camera, x, y, side, step == nullptr ? 0 : key);
+  }
+
+  // From a quarter where the picture is plain, to 1 where it steps by a tenth of its range.
+  INR_SCALAR float ChanceAt(const Photograph& photograph, int x, int y) const {
+    const Camera& camera = photograph.camera;
+    const int64_t here = photograph.stored_at + int64_t{y} * camera.width + x;
+    const auto level = [&](int64_t at) {
+      return (Channel(at, 0) + Channel(at, 1) + Channel(at, 2) + 1) * Channel(at, 3);
+    };
+    const auto rise = [&](bool exists, int64_t at) {
+      return exists && (mask == nullptr || mask[at] != 0) ? std::fabs(level(at) - level(here)) : 0;
+    };
+    return Least(0.25F + 3 * (rise(x + 1 < camera.width, here + 1) + rise(y + 1 < camera.height, here + camera.width)),
+                 1.0F);
   }
 
   INR_SCALAR float Channel(int64_t pixel, int channel) const {

@@ -26,7 +26,7 @@ struct Absorb {
     for (int32_t i = batch.begin(r), end = batch.end(r); i < end && state.light != 0; ++i) {
       Sample& sample = batch.samples[i];
       float slope = 0;
-      const float depth = density(geometry[int64_t{features} * i], slope) * sample.length;
+      const float depth = sample.length < 0 ? 100 : density(geometry[int64_t{features} * i], slope) * sample.length;
       const float weight =
           state.light * (depth < 0.02F ? depth * (1 - depth * (0.5F - depth / 6)) : 1 - std::exp(-depth));
       state.light -= weight;
@@ -96,7 +96,7 @@ struct CollectSamples {
 struct Exposure {
   Vec3 colour;
   float opacity;
-  float distance;
+  float share;  // Of the ray. A mean distance would be all background, in an unbounded scene.
   Vec3 normal;
 };
 
@@ -115,7 +115,7 @@ struct Blend {
       const Sample& sample = kept.samples[i];
       sum.colour = sum.colour + ColourOf(colours[i]) * sample.stands;
       sum.opacity += sample.stands;
-      sum.distance += sample.middle() * sample.stands;
+      sum.share += rays[r].ShareAt(sample.middle()) * sample.stands;
       if (slopes != nullptr) sum.normal = sum.normal - Uphill(rays[r].At(sample.middle()), slopes[i]) * sample.stands;
     }
     exposures[r] = sum;
@@ -149,7 +149,7 @@ struct Develop {
     if (normals != nullptr) normals[r] = Normalized(sum.normal);
     if (depths == nullptr) return;
     const float projection = Dot(axis, axis) > 0 ? Dot(axis, rays[r].view) : 1;
-    depths[r] = sum.opacity > 0 ? sum.distance / sum.opacity * unit * projection : 0;
+    depths[r] = sum.opacity > 0 ? rays[r].DistanceAt(Least(sum.share / sum.opacity, 1.0F)) * unit * projection : 0;
   }
 };
 

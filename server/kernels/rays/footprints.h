@@ -113,10 +113,7 @@ struct PlaceHexagons {
     // The paper's expression, over m^2.
     const float q = m > 0 ? h / m : 0;
     const float root = std::sqrt((q * q - 1) * (q * q - 1) + 4);
-    // The pattern is a function of the interval, so that the backward pass finds it again.
-    uint32_t bits = 0;
-    memcpy(&bits, &sample.start, sizeof(bits));
-    const uint32_t key = scalar::Scramble(ray.key + bits) | 1;
+    const uint32_t key = scalar::Scramble(ray.key + sample.ordinal) | 1;
     const bool reversed = ray.key != 0 && Random(key, 0) < 0.5F;
     const float turn = ray.key != 0 ? Random(key, 1) * 6.2831853F : 0;
     const Across across(space, ray.view);

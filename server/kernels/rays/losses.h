@@ -21,7 +21,8 @@ INR_SCALAR void PullBackWeights(const Ragged& kept, int32_t ray, float* density_
   for (int32_t i = begin; i < end; ++i) density_gradients[i] = (density_gradients[i] - so_far) * kept.samples[i].slope;
 }
 
-// The mean over the rays and channels of the colours' loss, plus the mean distortion (Barron et al. 2022, equation 15).
+// The mean over the rays and channels of the colours' loss, plus the mean distortion (Barron et al. 2022, equation 15),
+// plus the mean weight of what is close to the camera. Without the last, each view paints its own picture on fog.
 struct CompareColours {
   enum class Loss : uint8_t { kSquared, kHuber, kCharbonnier };
   const Ray* rays;
@@ -33,8 +34,10 @@ struct CompareColours {
   Loss loss;
   float weight;
   float distortion;
+  const Annealing* annealing;
+  float subject;  // The distance at which the loss on closeness has fallen to zero.
   float* density_gradients;
-  Point2* errors;  // Per ray: its mean squared error, and 1 if it counts.
+  Point2* errors;  // Per ray: its mean squared error times its target's share, and that share.
 
   INR_SCALAR float Slope(float error) const {
     if (loss == Loss::kSquared) return 2 * error;
@@ -44,7 +47,7 @@ struct CompareColours {
   INR_SCALAR void operator()(int32_t r) const {
     const Target target = targets[r];
     const Ray ray = rays[r];
-    const bool counts = target.counts && !states[r].lost && kept.holds(r);
+    const bool counts = target.weight > 0 && !states[r].lost && kept.holds(r);
     Vec3 error = target.background - target.colour;
     // Of the weights, and of the weights times their shares of the ray: behind the sample at hand, less those before
     // it.
@@ -57,16 +60,17 @@ struct CompareColours {
       mass += sample.stands;
       if (distortion > 0) moment += sample.stands * ray.ShareAt(sample.middle());
     }
-    errors[r] = counts ? Point2{Dot(error, error) / 3, 1} : Point2{};
+    errors[r] = counts ? Point2{target.share * Dot(error, error) / 3, target.share} : Point2{};
 
-    const float scale = counts ? weight / static_cast<float>(*live) : 0;
+    const float scale = counts ? weight * target.weight / static_cast<float>(*live) : 0;
     const Vec3 pull = Vec3{Slope(error.x), Slope(error.y), Slope(error.z)} * (scale / 3);
     PullBackWeights(kept, r, density_gradients, [&](int32_t i) {
       const Sample& sample = kept.samples[i];
       const Vec3 colour = colours[i];
       colours[i] =
           pull * Vec3{SlopeAtColour(colour.x), SlopeAtColour(colour.y), SlopeAtColour(colour.z)} * sample.stands;
-      const float gain = Dot(pull, colour - target.background);
+      const float nearness = Most(1 - sample.middle() / subject, 0.0F);
+      const float gain = Dot(pull, colour - target.background) + scale * annealing->clearing * nearness;
       if (distortion == 0) return gain;
       const float share = ray.ShareAt(sample.middle());
       const float spread =
@@ -149,7 +153,7 @@ struct AdaptRays {
     const float room =
         static_cast<float>(samples) / static_cast<float>(Most(Most(*kept, *weighed / kWeighedPerKept), 1));
     const float rays = static_cast<float>(*live) * (room < 1 ? room : Least(std::sqrt(room), 2.0F));
-    *live = Least(Most(static_cast<int32_t>(rays + 0.5F), 32), most);
+    *live = Least(Most(static_cast<int32_t>(rays + 0.5F), 1), most);
   }
 };
 

@@ -48,7 +48,7 @@ struct March {
 
   INR_SCALAR void operator()(int32_t r) const {
     counts[r] = 0;
-    if (!(states[r].light > 0 && states[r].next < rays[r].far)) return;
+    if (!(states[r].light > 0 && (space.closed || states[r].next < rays[r].far))) return;
     const Ray ray = rays[r];
     const float length = annealing == nullptr ? step : step * annealing->step_gain;
     float distance = states[r].next;
@@ -60,7 +60,8 @@ struct March {
     float* to = intervals.Of(r);
     const int32_t quota = intervals.quota();
     int32_t count = 0;
-    while (distance < ray.far && count < quota) {
+    const float far = space.closed ? 0.99F * ray.far : ray.far;
+    while (distance < far && count < quota) {
       const Vec3 local = ray.At(distance);
       here = space.Warp(local, ray.direction);
       const bool curved = space.kind != Space::Kind::kBounded;
@@ -70,13 +71,17 @@ struct March {
       if (occupancy.holds(cell)) {
         // Towards infinity a stride outgrows the distance.
         to[2 * count] = distance - 0.5F * Least(stride, distance);
-        to[2 * count++ + 1] = distance + 0.5F * stride;
+        to[2 * count++ + 1] = Least(distance + 0.5F * stride, far);
       } else {
         if (curved) slowness = Slowness(here.velocity);
         const float empty = Least(EmptyAhead(cell, here, slowness), space.StraightAhead(local, ray.direction));
         advance *= static_cast<float>(static_cast<int>(Within(empty / stride, 0.0F, 1e6F)) + 1);
       }
       distance += Most(advance, distance * 2e-7F);
+    }
+    if (space.closed && count < quota) {
+      to[2 * count] = far;
+      to[2 * count++ + 1] = ray.far;
     }
     states[r].next = distance;
     counts[r] = count;
@@ -180,7 +185,12 @@ struct PlaceSamples {
     for (int32_t i = batch.begin(r), end = batch.end(r); i < end; ++i, from += intervals.paired ? 2 : 1) {
       const Vec3 a = space.Warp(ray.At(from[0]), ray.direction).position;
       const Vec3 b = space.Warp(ray.At(from[1]), ray.direction).position;
-      batch.samples[i] = {.ray = r, .start = from[0], .end = from[1], .length = space.Speed(b - a)};
+      const bool opaque = space.closed && (intervals.paired ? from[1] >= ray.far : i + 1 == end);
+      batch.samples[i] = {.ray = r,
+                          .start = from[0],
+                          .end = from[1],
+                          .length = opaque ? -1 : space.Speed(b - a),
+                          .ordinal = i - batch.begin(r)};
       positions[i] = (a + b) * 0.5F;
     }
   }

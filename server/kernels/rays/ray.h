@@ -48,7 +48,8 @@ struct Sample {
   int32_t ray;
   float start;
   float end;
-  float length;  // In the field's cube.
+  float length;     // In the field's cube, or negative if it is opaque.
+  int32_t ordinal;  // Among its ray's samples of the same round.
   // The rest is known once the density is.
   float weight;
   float light;   // That passes it.
@@ -76,6 +77,7 @@ struct Ragged {
 struct Annealing {
   float step_gain = 1;  // Multiplies the step through an occupancy grid.
   float sharpness = 1;  // The power of an earlier round's weights.
+  float clearing = 0;   // The weight of the loss on what is close to a camera.
 };
 
 // From a field's first output to density per length of its cube.

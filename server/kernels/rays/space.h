@@ -27,6 +27,8 @@ struct Space {
   // The lengths that the cube's sides count as, of which the longest is 1. Density is per such length.
   Vec3 sides;
   float near;
+  // Whether a ray's last sample is opaque. The edge of the cube is then a backdrop at infinity.
+  bool closed;
 
   INR_ANYWHERE Vec3 Local(Vec3d world) const { return to_local * ((world - origin) * (1 / unit)).As<float>(); }
 

@@ -11,8 +11,10 @@
 
 #include "server/devices/cuda_device.h"
 #include "server/devices/self_check.h"
+#include "server/evaluation/evaluate.h"
 #include "server/networks/field.h"
 #include "server/tensors/guarded.h"
+#include "tests/support/ball_scene.h"
 #include "tests/support/chain_problems.h"
 #include "tests/support/emulated_gpu.h"
 #include "tests/support/painted_signal.h"
@@ -276,7 +278,7 @@ TEST(GpuArchitectureTest, EachIsFusedOnAnH100AtItsDefaultSizeAndAtItsDeepestAndW
   v1::Domain domain = Paint(8, 8, 3).domain;
   domain.set_size(0, 768);
   domain.set_size(1, 512);
-  for (const v1::Architecture& architecture : ListArchitectures()) {
+  for (const v1::Architecture& architecture : PictureArchitectures()) {
     const std::string& name = architecture.name();
     std::vector<v1::FitOptions> sizes = {Options(name), Options(name)};
     sizes[1].set_preset("paper");
@@ -318,9 +320,26 @@ std::vector<float> Enlarge(const std::string& file, const Device& device) {
 
 double Score(const std::string& file) { return Must(Model::Load(file, TestDevice()))->description().scores(0).psnr(); }
 
+TEST_P(GpuFitTest, AScenesScoreIsTheCpusAndItsModelRendersAlikeOnBoth) {
+  const Signal scene = BallScene{.views = 9, .side = 12}.Photograph();
+  // The emulator is slow.
+  const bool real = gpu_->cuda_index() >= 0;
+  for (const char* architecture : {"auto", "zip-nerf", "nerf", "mip-nerf", "incode", "smn"}) {
+    SCOPED_TRACE(architecture);
+    const v1::FitOptions options = SmallScene(architecture, real ? 60 : 4, {{"step_samples", "256"}});
+    const auto model = Must(Model::Load(FitToFile(scene, options, *gpu_), TestDevice()));
+    const double psnr = model->description().scores(1).psnr();
+    EXPECT_NEAR(psnr, FitToModel(scene, options)->description().scores(1).psnr(), real ? 2 : 0.5);
+    Signal held_out = scene;
+    held_out.domain = model->description().domain();
+    EXPECT_NEAR(Must(Evaluate(*model, held_out, {}, TestDevice(), absl::OkStatus)).score.psnr(), psnr, 0.1);
+    if (!real) break;
+  }
+}
+
 TEST_P(GpuFitTest, ScoresAsTheCpuDoesAndItsModelsAnswerAlikeOnBoth) {
   const Signal signal = Paint(24, 16, 3, Waves, v1::ELEMENT_TYPE_UINT8);
-  for (const v1::Architecture& architecture : ListArchitectures()) {
+  for (const v1::Architecture& architecture : PictureArchitectures()) {
     SCOPED_TRACE(architecture.name());
     const std::string file = FitToFile(signal, SmallFit(architecture.name()), *gpu_);
     // The mean alone scores 13 dB. At this size TUNER and a bare ReLU network are slow.

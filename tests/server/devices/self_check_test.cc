@@ -29,6 +29,8 @@ class FaultyDevice final : public Device, Kernels {
   explicit FaultyDevice(Lapse lapse) : Device(TestDevice().pool()), lapse_(lapse) {}
 
   const Kernels& kernels(Priority /*priority*/) const override { return *this; }
+  // Only a GPU has its rays checked.
+  bool is_gpu() const override { return faulty_ == Operation::kRays; }
   // Replays nothing.
   std::function<void()> Record(std::function<void()> work) const override {
     return faulty_ == Operation::kReplay ? [] {} : work;

@@ -1,1 +1,1 @@
-inr_test(kernels SOURCES kernels_test.cc LIBRARIES inr_kernels hwy::hwy)
+inr_test(kernels SOURCES kernels_test.cc rays_test.cc LIBRARIES inr_kernels hwy::hwy)

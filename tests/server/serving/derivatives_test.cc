@@ -100,7 +100,7 @@ TEST(DerivativesTest, EveryArchitectureMatchesFiniteDifferencesOrNamesWhatItLack
     options.set_steps(30);
     return FitToModel(signal, options);
   };
-  for (const v1::Architecture& architecture : ListArchitectures()) {
+  for (const v1::Architecture& architecture : PictureArchitectures()) {
     SCOPED_TRACE(architecture.name());
     std::shared_ptr<const Model> model = fit(architecture.name(), {});
     EXPECT_LT(RelativeError(*model, kGradient, ValuesOf(*model)), 0.05);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <numbers>
+#include <ranges>
 #include <set>
 #include <string>
 
@@ -58,6 +59,14 @@ struct Built {
   Parameters parameters;
   std::unique_ptr<Field> field;
 };
+
+auto PictureKinds() {
+  return ArchitectureKinds() |
+         std::views::filter([](const ArchitectureKind& kind) { return kind.complete != nullptr; });
+}
+auto PictureEncodings() {
+  return EncodingKinds() | std::views::filter([](const EncodingKind& kind) { return !kind.only_for_scenes; });
+}
 
 TEST(PaperPresetTest, HasThePublishedParameterCounts) {
   const v1::Domain picture = DomainOf({510, 339}, 3);
@@ -115,9 +124,9 @@ TEST(PaperPresetTest, CountsEpochsInSteps) {
 
 TEST(ArchitectureTest, EveryNetworkTakesEveryEncodingAndShapeAndItsFormsAgree) {
   std::set<v1::NetworkOptions::KindCase> seen;
-  for (const ArchitectureKind& kind : ArchitectureKinds()) {
+  for (const ArchitectureKind& kind : PictureKinds()) {
     if (!seen.insert(kind.network).second) continue;
-    for (const EncodingKind& encoding : EncodingKinds()) {
+    for (const EncodingKind& encoding : PictureEncodings()) {
       for (const v1::Domain& domain : {DomainOf({500}, 2), DomainOf({12, 9, 7}, 1), DomainOf({6, 5, 4, 3}, 4)}) {
         SCOPED_TRACE(testing::Message() << kind.name << " after " << encoding.name << ", " << domain.size_size()
                                         << " axes");
@@ -142,8 +151,8 @@ TEST(ArchitectureTest, EveryNetworkTakesEveryEncodingAndShapeAndItsFormsAgree) {
 
 TEST(ArchitectureTest, EveryNetworkLearnsAfterEveryEncoding) {
   const Signal signal = Paint(24, 16, 3);
-  for (const ArchitectureKind& kind : ArchitectureKinds()) {
-    for (const EncodingKind& encoding : EncodingKinds()) {
+  for (const ArchitectureKind& kind : PictureKinds()) {
+    for (const EncodingKind& encoding : PictureEncodings()) {
       if (kind.network == v1::NetworkOptions::kMlp || encoding.name == kind.encoding || encoding.name == "none")
         continue;
       v1::FitOptions options = WithSteps(Options(std::string(kind.name), {{"width", "24"}}), 120);
@@ -156,7 +165,7 @@ TEST(ArchitectureTest, EveryNetworkLearnsAfterEveryEncoding) {
 }
 
 TEST(ArchitectureTest, MoreAxesAndChannelsThanAGridTakesWorkWithoutOne) {
-  for (const ArchitectureKind& kind : ArchitectureKinds()) {
+  for (const ArchitectureKind& kind : PictureKinds()) {
     const v1::Domain domain = DomainOf({4, 4, 4, 4, 4, 4}, 7);
     const v1::FitOptions options = Options(std::string(kind.name), {{"width", "12"}});
     if (kind.encoding.ends_with("grid")) {
@@ -289,7 +298,7 @@ TEST(ArchitectureTest, EverySwitchFitsAndChangesTheResult) {
 
 TEST(ArchitectureTest, AContinuedFitStartsFromTheSameAnswers) {
   const Signal signal = Paint(24, 16, 3);
-  for (const ArchitectureKind& kind : ArchitectureKinds()) {
+  for (const ArchitectureKind& kind : PictureKinds()) {
     SCOPED_TRACE(kind.name);
     const std::string start = FitToFile(signal, WithSteps(Options(std::string(kind.name), {{"width", "16"}}), 60));
     const v1::Model before = Must(ReadModelFile(start)).description;

@@ -82,7 +82,7 @@ v1::FitOptions Budget(int64_t steps, double learning_rate) {
   options.mutable_training()->set_learning_rate(learning_rate);
   options.mutable_training()->set_grid_learning_rate(0.05);
   options.mutable_network();
-  Recipe({}, options).DefaultTheRest();
+  Recipe({}, options, /*on_gpu=*/false).DefaultTheRest();
   return options;
 }
 

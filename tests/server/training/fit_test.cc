@@ -23,7 +23,7 @@ double Psnr(const Signal& signal, const v1::FitOptions& options = {}) {
 
 std::vector<std::string> ArchitectureNames() {
   std::vector<std::string> names;
-  for (const v1::Architecture& architecture : ListArchitectures()) names.push_back(architecture.name());
+  for (const v1::Architecture& architecture : PictureArchitectures()) names.push_back(architecture.name());
   return names;
 }
 

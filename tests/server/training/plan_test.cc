@@ -25,7 +25,7 @@ v1::Domain Picture(int64_t width, int64_t height, int channels = 3) {
 
 TEST(PlanTest, EveryDefaultIsCompleteAndStableForEveryShape) {
   const std::pair<int64_t, int64_t> sizes[] = {{1, 1}, {1, 500}, {65536, 1}, {768, 512}, {6000, 4000}, {16384, 8192}};
-  for (const v1::Architecture& architecture : ListArchitectures()) {
+  for (const v1::Architecture& architecture : PictureArchitectures()) {
     for (const auto& [width, height] : sizes) {
       for (int channels = 1; channels <= limits::kChannels; ++channels) {
         SCOPED_TRACE(testing::Message() << architecture.name() << " " << width << "x" << height << "x" << channels);
@@ -41,7 +41,7 @@ TEST(PlanTest, EveryDefaultIsCompleteAndStableForEveryShape) {
 }
 
 TEST(PlanTest, EveryArchitectureFillsAParameterBudget) {
-  for (const v1::Architecture& architecture : ListArchitectures()) {
+  for (const v1::Architecture& architecture : PictureArchitectures()) {
     for (const int64_t budget : {1000, 5000, 40'000, 190'000}) {
       SCOPED_TRACE(testing::Message() << architecture.name() << " " << budget);
       v1::FitOptions options = Options(architecture.name());
@@ -55,7 +55,7 @@ TEST(PlanTest, EveryArchitectureFillsAParameterBudget) {
 }
 
 TEST(PlanTest, ListedOptionsAreDistinctAndAcceptTheirDefaults) {
-  for (const v1::Architecture& architecture : ListArchitectures()) {
+  for (const v1::Architecture& architecture : PictureArchitectures()) {
     v1::FitOptions options = Options(architecture.name());
     for (const v1::Option& option : architecture.options()) {
       EXPECT_TRUE(options.mutable_settings()->emplace(option.name(), option.default_value()).second) << option.name();
