@@ -1,7 +1,7 @@
-"""Packs what scripts/gpu_check.sh needs besides PyTorch and the compilers. Run it as `./run gpu-bundle [PICTURE...]`.
+"""Packs what scripts/gpu_check.sh needs besides PyTorch and the compilers. Run it as `./run gpu-bundle [INPUT...]`.
 
 A configured CPU build names the environment's libraries, tools and CMake files that it uses. The archive holds those,
-the libraries that they load, the headers, and the benchmark's pictures.
+the libraries that they load, the headers, and the benchmark's pictures and scenes.
 """
 
 import argparse
@@ -65,14 +65,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("prefix", "build_dir", "archive"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("pictures", nargs="*", type=Path, default=default_pictures())
+    parser.add_argument("inputs", nargs="*", type=Path, help="pictures, and folders of posed photographs")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as staging, tarfile.open(arguments.archive, "w:xz") as archive:
         for path in needed_files(arguments.prefix, arguments.build_dir):
             copy_portably(path, arguments.prefix, staging / path.relative_to(arguments.prefix))
         archive.add(staging, ".")
-        for picture in arguments.pictures:
-            archive.add(picture.resolve(), f"pictures/{picture.name}")
+        pictures = [path for path in arguments.inputs if not path.is_dir()] or default_pictures()
+        for path in [*pictures, *filter(Path.is_dir, arguments.inputs)]:
+            archive.add(path.resolve(), f"{'scenes' if path.is_dir() else 'pictures'}/{path.name}")
     print(f"{arguments.archive}: {arguments.archive.stat().st_size / 2**20:.1f} MiB")
 
 

@@ -66,7 +66,9 @@ sanitize() {
 
 benchmark() {
   "$INR_BUILD_DIR/bin/kernel_bench"
-  PYTHONPATH=$root python3 -m tests.bench --device cuda "$prefix"/pictures/*
+  shopt -s nullglob
+  local scenes=("$prefix"/scenes/*)
+  PYTHONPATH=$root python3 -m tests.bench --device cuda "${scenes[@]/#/--scene=}" "$prefix"/pictures/*
 }
 
 export root bundle prefix
@@ -91,11 +93,11 @@ step() {
 mkdir -p "$log_dir"
 rm -f "$log_dir/benchmark.log"
 # The limits add up to under ten minutes.
-if step host 10 describe_host && step unpack 25 unpack && step build 270 build; then
+if step host 10 describe_host && step unpack 25 unpack && step build 235 build; then
   step tests 60 run_tests || true
   step memcheck 45 sanitize memcheck || true
   step racecheck 35 sanitize racecheck || true
-  step benchmark 140 benchmark || true
+  step benchmark 180 benchmark || true
   sed -n '/^## Targets/,$p' "$log_dir/benchmark.log"
 fi
 printf '\n## Summary\n\n'

@@ -8,15 +8,17 @@ from pathlib import Path
 
 import torch
 
+from tests.bench import gpu_sections
 from tests.bench.dense_sections import ARCHITECTURES, DENSE_SECTIONS
-from tests.bench.gpu_sections import GPU_SECTIONS, check_kernels
 from tests.bench.paper_sections import PAPER_SECTIONS
 from tests.bench.pictures import default_pictures
 from tests.bench.report import Report
+from tests.bench.scene_sections import SCENE_SECTIONS, gpu_scenes, scene_levels
 from tests.bench.sections import SECTIONS, Bench
 from tests.support.server import BIN_DIR, Server
 
-CPU_SECTIONS = SECTIONS | DENSE_SECTIONS | PAPER_SECTIONS
+CPU_SECTIONS = SECTIONS | DENSE_SECTIONS | PAPER_SECTIONS | {"scene_levels": scene_levels}
+GPU_SECTIONS = gpu_sections.GPU_SECTIONS | {"gpu_scenes": gpu_scenes}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -29,7 +31,10 @@ def parse_arguments() -> argparse.Namespace:
         help="whose sections to run (default: %(default)s); on the CPU, gpu_ sections are only rehearsed",
     )
     parser.add_argument(
-        "--only", action="append", choices=CPU_SECTIONS | GPU_SECTIONS, help="run just this section; may be repeated"
+        "--only",
+        action="append",
+        choices=CPU_SECTIONS | GPU_SECTIONS | SCENE_SECTIONS,
+        help="run just this section; may be repeated",
     )
     parser.add_argument(
         "--arch",
@@ -37,6 +42,13 @@ def parse_arguments() -> argparse.Namespace:
         default=[],
         choices=ARCHITECTURES,
         help="limit the dense_ sections to this; may be repeated",
+    )
+    parser.add_argument(
+        "--scene",
+        action="append",
+        default=[],
+        type=Path,
+        help="a folder of posed photographs, for the sections on scenes; may be repeated",
     )
     arguments = parser.parse_args()
     if arguments.device == "cuda" and not torch.cuda.is_available():
@@ -61,14 +73,18 @@ def main() -> int:
     out = BIN_DIR.parent / "bench"
     out.mkdir(exist_ok=True)
     report = Report()
-    for sections, device in ((CPU_SECTIONS, "cpu"), (GPU_SECTIONS, arguments.device)):
+    for sections, device in (
+        (CPU_SECTIONS, "cpu"),
+        (GPU_SECTIONS, arguments.device),
+        (SCENE_SECTIONS, arguments.device),
+    ):
         if chosen := [sections[name] for name in names if name in sections]:
             with Server("--device", device) as server:
-                bench = Bench(server, device, arguments.pictures, out, report, arguments.arch)
+                bench = Bench(server, device, arguments.pictures, out, report, arguments.arch, arguments.scene)
                 for section in chosen:
                     section(bench)
                 if sections is GPU_SECTIONS:
-                    check_kernels(bench)
+                    gpu_sections.check_kernels(bench)
     return 0 if report.summarize() else 1
 
 

@@ -38,6 +38,7 @@ class Bench:
     out: Path
     report: Report
     architectures: Sequence[str] = ()  # Those that the dense_ sections measure. Empty: all.
+    scenes: Sequence[Path] = ()
 
     def render(self, scale: float) -> Pixels:
         self.server.run("render", MODEL, "--scale", scale, "-o", self.out / "render.npy")
