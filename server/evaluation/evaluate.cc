@@ -1,6 +1,7 @@
 #include "server/evaluation/evaluate.h"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 #include <vector>
 
@@ -68,8 +69,9 @@ absl::Status CheckReference(const v1::Domain& model, const v1::Domain& reference
 std::unique_ptr<Scoring> ReferenceScoring(const Model& model, const Signal& reference, Compute compute) {
   if (!reference.domain.has_scene())
     return std::make_unique<Scorer>(model, reference, compute, Scorer::Options{.split = v1::Score::REFERENCE});
-  std::vector<int> views = ViewsOf(reference.domain.scene(), /*held_out=*/true);
-  if (views.empty()) views = ViewsOf(reference.domain.scene(), /*held_out=*/false);
+  std::vector<int> views = UnmaskedViews(reference, /*held_out=*/true);
+  if (views.empty()) views = UnmaskedViews(reference, /*held_out=*/false);
+  if (views.empty()) throw std::invalid_argument("every pixel of the reference is masked");
   return std::make_unique<SceneScorer>(
       model, reference, std::vector<SceneScorer::Split>{{v1::Score::REFERENCE, std::move(views)}}, compute);
 }

@@ -43,7 +43,7 @@ struct Evaluation {
 absl::Status CheckReference(const v1::Domain& model, const v1::Domain& reference);
 
 // Against all of a picture, or the views that a scene holds out, or all of them if it holds none out. `reference` has
-// passed CheckReference. It and `model` must outlive the result.
+// passed CheckReference. It and `model` must outlive the result. Throws std::invalid_argument if all of it is masked.
 std::unique_ptr<Scoring> ReferenceScoring(const Model& model, const Signal& reference, Compute compute);
 
 // Works in bounded memory, at query priority. `check_active` is called between pieces, and its error ends the work.

@@ -85,7 +85,6 @@ void SceneScorer::Compare(int view, v1::Score& score) const {
   Sums all;
   for (const Sums& band : bands)
     all = {all.squares + band.squares, all.similarity + band.similarity, all.values + band.values};
-  if (all.values == 0) return;
   score.set_views(score.views() + 1);
   score.set_psnr(std::lerp(score.psnr(), Psnr(all.squares / all.values, 1), 1.0 / score.views()));
   score.set_ssim(std::lerp(score.ssim(), all.similarity / all.values, 1.0 / score.views()));
@@ -114,9 +113,9 @@ absl::StatusOr<bool> SceneScorer::Advance() {
   return ++split_ == splits_.size();
 }
 
-absl::StatusOr<double> SceneScorer::PsnrAlone() {
-  while (split_ == 0) INR_RETURN_IF_ERROR(Advance().status());
-  return scores_[0].psnr();
+absl::StatusOr<std::optional<double>> SceneScorer::PsnrAlone() {
+  if (split_ == 0) INR_RETURN_IF_ERROR(Advance().status());
+  return split_ == 0 ? std::nullopt : std::optional(scores_[0].psnr());
 }
 
 absl::StatusOr<std::vector<v1::Score>> SceneScorer::Scores(bool /*with_gradient_psnr*/) {

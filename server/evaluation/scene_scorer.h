@@ -20,13 +20,13 @@ class SceneScorer final : public Scoring {
  public:
   struct Split {
     v1::Score::Split split;
-    std::vector<int> views;  // At least one.
+    std::vector<int> views;  // At least one, and none wholly masked.
   };
 
   // `model` and `truth` must outlive this.
   SceneScorer(const Model& model, const Signal& truth, std::vector<Split> splits, Compute compute);
 
-  absl::StatusOr<double> PsnrAlone() override;
+  absl::StatusOr<std::optional<double>> PsnrAlone() override;
   absl::StatusOr<bool> Advance() override;
   absl::StatusOr<std::vector<v1::Score>> Scores(bool with_gradient_psnr) override;
 

@@ -150,7 +150,7 @@ absl::StatusOr<std::vector<v1::Score>> Scorer::Run(Depth depth) {
   return scores;
 }
 
-absl::StatusOr<double> Scorer::PsnrAlone() {
+absl::StatusOr<std::optional<double>> Scorer::PsnrAlone() {
   INR_ASSIGN_OR_RETURN(const std::vector<v1::Score> scores, Run(Depth::kPsnr));
   return scores.front().psnr();
 }

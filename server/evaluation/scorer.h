@@ -38,7 +38,7 @@ class Scorer final : public Scoring {
   Scorer(const Model& model, const Signal& truth, Compute compute, Options options)
       : model_(model), truth_(truth), compute_(compute), options_(std::move(options)) {}
 
-  absl::StatusOr<double> PsnrAlone() override;
+  absl::StatusOr<std::optional<double>> PsnrAlone() override;
   absl::StatusOr<std::vector<v1::Score>> Scores(bool with_gradient_psnr) override;
 
  private:

@@ -1,6 +1,7 @@
 #include "server/networks/chain.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "ATen/core/grad_mode.h"
 #include "ATen/ops/cat.h"
@@ -168,7 +169,8 @@ void PreparedChain::ForwardInto(const at::Tensor& input, const int32_t* live, co
 }
 
 kernels::Chain PreparedChain::WithGradients() {
-  const std::vector<at::Tensor>& operands = kernel_.value().operands();
+  if (!kernel_) throw std::logic_error("the chain is not fused");
+  const std::vector<at::Tensor>& operands = kernel_->operands();
   // The kernel adds straight to a parameter's gradient. That of a computed tensor goes on through autograd.
   for (const at::Tensor& operand : std::span(operands).subspan(gradients_.size()))
     gradients_.push_back(!NeedsGradient(operand) ? at::Tensor()

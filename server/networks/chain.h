@@ -68,7 +68,6 @@ class PreparedChain {
  public:
   PreparedChain(Chain chain, int inputs, const Backend& backend);
 
-  const Chain& chain() const { return chain_; }
   bool fused() const { return kernel_.has_value(); }
 
   at::Tensor Forward(const at::Tensor& input, const int32_t* live) const;

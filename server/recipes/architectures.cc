@@ -13,8 +13,8 @@ constexpr EncodingKind kEncodings[] = {
     {"hash-grid", Encoding::kGrid},
     {"multi-grid", Encoding::kGrid},
     {"dense-grid", Encoding::kGrid},
-    {"integrated", Encoding::kPositional, true},
-    {"multisampled", Encoding::kGrid, true},
+    {"integrated", Encoding::kPositional, "positional"},
+    {"multisampled", Encoding::kGrid, "hash-grid"},
 };
 
 constexpr ArchitectureKind kArchitectures[] = {

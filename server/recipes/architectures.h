@@ -13,7 +13,8 @@ namespace inr {
 struct EncodingKind {
   std::string_view name;
   v1::EncodingOptions::KindCase options;
-  bool only_for_scenes = false;
+  // For an encoding of cones, which only scenes have: the one that does the same for points.
+  std::string_view on_points = {};
 };
 
 struct ArchitectureKind {

@@ -37,6 +37,14 @@ inline double BudgetSeconds(const v1::FitOptions& options) {
   return options.time().seconds() + options.time().nanos() * 1e-9;
 }
 
+// For a scene, about as many as are backpropagated.
+inline int64_t SamplesPerStep(const v1::FitOptions& options) {
+  const v1::RadianceOptions& radiance = options.radiance();
+  if (!options.has_radiance()) return options.batch_size();
+  return radiance.sampler() == v1::RadianceOptions::OCCUPANCY ? radiance.step_samples()
+                                                              : options.batch_size() * radiance.samples();
+}
+
 // The options as they are being filled in. Whatever is set stays as it is, so the first default for an option counts.
 class Recipe {
  public:

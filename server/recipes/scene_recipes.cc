@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "server/scenes/space.h"
 #include "server/scenes/views.h"
 
 namespace inr {
@@ -35,7 +36,7 @@ class SceneRecipe : public Recipe {
     const v1::FitOptions asked = options;
     if (paper()) AsPublished();
     Fast();
-    if (kind.complete != nullptr && !(options.encoding().has_grid() && network().has_mlp())) AsForVolume(kind);
+    if (!network().has_mlp()) AsForVolume(kind);
     DefaultTheRest();
     if (options.has_max_parameters() && !sized) Shrink(asked);
   }
@@ -45,8 +46,17 @@ class SceneRecipe : public Recipe {
   const v1::GridOptions& grid() const { return options.encoding().grid(); }
   bool is(std::string_view architecture) const { return options.architecture() == architecture; }
   bool bounded() const { return radiance().space() == v1::SceneLayout::BOUNDED; }
-  // Pixels across the field's cube.
-  double resolution() const { return PixelsAcross(domain.scene()) / radiance().downscale(); }
+  // Pixels across the field's cube. The upload's layout knows nothing of the options.
+  double resolution() const {
+    const v1::SceneLayout& layout = domain.scene().layout();
+    const auto longest = [](kernels::Vec3d sides) { return std::max({sides.x, sides.y, sides.z}); };
+    double gain = options.bounds().empty() ? radiance().bounds_scale()
+                                           : longest(VectorAt(options.bounds(), 3) - VectorAt(options.bounds())) /
+                                                 longest(VectorAt(layout.upper()) - VectorAt(layout.lower()));
+    if (radiance().space() == v1::SceneLayout::UNBOUNDED) gain *= 2;
+    if (layout.space() == v1::SceneLayout::UNBOUNDED) gain /= 2;
+    return std::clamp(gain * PixelsAcross(domain.scene()) / radiance().downscale(), 1.0, 1e6);
+  }
 
   void DefaultLevels(int levels, int features, double coarsest, double finest) const {
     Default({{"levels", levels},
@@ -74,8 +84,8 @@ class SceneRecipe : public Recipe {
 
   void AsPublished() const {
     if (is("zip-nerf")) return AsZipNerf();
-    if (gridded()) return AsInstantNgp();
     if (is("nerf") || is("mip-nerf") || is("smn")) return AsNerf();
+    if (gridded() && network().has_mlp()) return AsInstantNgp();
     AsIncode();
   }
 
@@ -133,7 +143,7 @@ class SceneRecipe : public Recipe {
              {"loss", "huber"},
              {"distortion", 0},
              {"occupancy_resolution", 128}});
-    if (network().has_mlp()) Default({{"initialization", "fan-in"}});
+    Default({{"initialization", "fan-in"}});
     TrainAs(1e-2, 0.1, 0.99, 1e-15, 1 << 16, 35'000);
   }
 
@@ -234,14 +244,16 @@ class SceneRecipe : public Recipe {
              {"density", "exponential"},
              {"density_scale", 4},
              {"colour", "rectified"},
-             {"colour_layers", lean ? 1 : 2},
+             {"colour_layers", radiance().colour() == Radiance::ALIKE && !network().has_mlp() ? 3
+                               : lean                                                         ? 1
+                                                                                              : 2},
              {"colour_width", effort < 0.5 && lean ? 32 : 64},
              {"direction", "harmonics"},
              // A few real photographs are soon explained by direction in place of shape.
              {"direction_bands", bounded() && !lean ? 4 : 3},
              {"geometry_features", bounded() && !lean ? 16 : 15},
              {"loss", "huber"},
-             {"random_background", domain.has_alpha()},
+             {"random_background", true},
              {"distortion", bounded() ? 0.004 : 0.0004},
              {"coarse_weight", sampler == Radiance::RESAMPLED  ? 0.1
                                : sampler == Radiance::PROPOSAL ? 0.001
@@ -281,6 +293,8 @@ class SceneRecipe : public Recipe {
     if (network().has_siren() || network().has_finer() || network().has_incode() || network().has_tuner())
       Default({{"omega", 2}, {"learning_rate", 0.005}, {"matrix_learning_rate", 0.03}});
     if (network().has_bacon()) Default({{"bandwidth", Rounded(std::min(resolution() / 1024, 0.25))}});
+    if (options.encoding().has_fourier())
+      Default({{"frequencies", 64}, {"sigma", Rounded(resolution() / 40)}, {"spread", 3}});
     if (options.encoding().has_positional()) {
       Default({{"octaves", std::clamp(std::round(std::log2(resolution() / 2)), 3.0, 12.0)},
                {"lowest_frequency", std::numbers::pi},

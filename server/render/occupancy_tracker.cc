@@ -30,10 +30,9 @@ constexpr float kFading = 0.3F;
 
 OccupancyTracker::OccupancyTracker(const RadianceField& field, std::span<const uint64_t> possible, bool continued,
                                    const Backend& backend)
-    : field_(field),
-      possible_(possible, backend),
-      continued_(continued),
-      first_density_(static_cast<float>(field.options().density_scale())) {
+    : field_(field), possible_(possible, backend), continued_(continued) {
+  float slope = 0;
+  first_density_ = field.density()(0, slope);
   for (const uint64_t brick : possible) possible_cells_ += std::popcount(brick);
   const int64_t cells = std::ssize(possible) * Occupancy::kCells;
   records_ = at::full({cells}, first_density_, backend.memory());
@@ -71,7 +70,8 @@ void OccupancyTracker::BeforeStep(int64_t step, uint64_t seed, const Backend& ba
 
   // At first only what training has pushed down is dropped, or a young field would erase itself.
   const double grown = continued_ ? 1 : std::min(1.0, static_cast<double>(step) / kStepsToGrow);
-  const double threshold = std::lerp(0.3 * first_density_, kEmptyDensity, grown * grown);
+  const double threshold =
+      std::lerp(0.3 * first_density_, std::min(kEmptyDensity, 0.75 * first_density_), grown * grown);
   Launch(kernels::RecordProbes{chosen.get(), DataOf<int32_t>(first), DataOf(raw), field_.density(), kFading,
                                static_cast<float>(threshold), DataOf(records_), DataOf<uint64_t>(field_.cells()),
                                counts.get()},

@@ -92,7 +92,7 @@ kernels::Occupancy RadianceField::occupancy() const {
 void RadianceField::MeasureClearance(const Backend& backend) const {
   if (cells_ == nullptr) return;
   const Buffer<uint8_t> between(clearance_->numel(), backend);
-  uint8_t* const result = DataOf<uint8_t>(*clearance_);
+  auto* const result = DataOf<uint8_t>(*clearance_);
   const auto pass = [&](int32_t stride, const uint8_t* from, uint8_t* to) {
     Launch(kernels::MeasureClearance{bricks_, stride, occupancy().cells, from, to}, between.size(), backend);
   };

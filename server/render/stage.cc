@@ -1,6 +1,7 @@
 #include "server/render/stage.h"
 
 #include <algorithm>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -46,6 +47,11 @@ v1::NetworkOptions ColourNetwork(const v1::FitOptions& options) {
   network.set_hidden_layers(options.radiance().colour_layers());
   network.set_width(options.radiance().colour_width());
   return network;
+}
+
+Chain ChainOf(const Field& network, const Backend& backend) {
+  if (std::optional<Chain> chain = network.AsChain(std::nullopt, backend)) return *std::move(chain);
+  throw std::invalid_argument("a radiance field's networks must each be one Chain");
 }
 
 }  // namespace
@@ -95,16 +101,16 @@ std::vector<Field*> Stage::networks() const {
 }
 
 StagePass::StagePass(const Stage& stage, const Backend& backend)
-    : stage_(stage),
-      backend_(backend),
-      geometry_(stage.geometry_->AsChain(std::nullopt, backend).value(), stage.inputs_, backend) {
+    : stage_(stage), backend_(backend), geometry_(ChainOf(*stage.geometry_, backend), stage.inputs_, backend) {
   if (stage.coloured()) {
-    colour_.emplace(stage.joint_ ? Chain{.layers = {{*stage.joint_colours_}}}
-                                 : stage.colour_->AsChain(std::nullopt, backend).value(),
-                    stage.features() + stage.direction_features(), backend);
+    colour_ = std::make_unique<PreparedChain>(
+        stage.joint_ ? Chain{.layers = {{*stage.joint_colours_}}} : ChainOf(*stage.colour_, backend),
+        stage.features() + stage.direction_features(), backend);
   }
-  if (stage.encoding_ != nullptr && stage.encoding_->tables())
-    grid_.emplace(Chain{stage.encoding_->tables()}, 3, backend);
+  if (const std::optional<GridTables> tables = stage.encoding_ == nullptr ? std::nullopt : stage.encoding_->tables()) {
+    grid_ = std::make_unique<PreparedChain>(Chain{tables}, 3, backend);
+    layout_ = tables->layout;
+  }
 }
 
 bool StagePass::fused() const {
@@ -132,15 +138,14 @@ StagePass::Hexagons StagePass::PlaceHexagons(const Points& points) const {
 
 void StagePass::Average(const Points& points, const Hexagons& hexagons, const at::Tensor& of_points,
                         const at::Tensor& of_samples, bool backwards) const {
-  const kernels::Grid& grid = grid_->chain().grid.value().layout;
   kernels::AverageHexagons average = {.backwards = backwards,
                                       .live = points.live,
                                       .capacity = static_cast<int32_t>(points.size()),
-                                      .features = grid.outputs(),
+                                      .features = layout_.outputs(),
                                       .deviations = DataOf(hexagons.deviations),
                                       .of_points = DataOf(of_points),
                                       .of_samples = DataOf(of_samples)};
-  for (const kernels::GridLevel& level : grid.levels) {
+  for (const kernels::GridLevel& level : layout_.levels) {
     average.level_features[average.levels] = level.features;
     average.resolutions[average.levels++] = static_cast<float>(std::ranges::max(level.resolution));
   }
@@ -149,11 +154,10 @@ void StagePass::Average(const Points& points, const Hexagons& hexagons, const at
 
 at::Tensor StagePass::EncodeGrid(const Points& points) const {
   if (!stage_.cone_) return grid_->Forward(points.positions, points.live);
-  const kernels::Grid& grid = grid_->chain().grid.value().layout;
   const Hexagons hexagons = PlaceHexagons(points);
-  const at::Tensor of_points = Floats({kHexagon, points.size(), grid.outputs()}, backend_);
+  const at::Tensor of_points = Floats({kHexagon, points.size(), layout_.outputs()}, backend_);
   for (int j = 0; j < kHexagon; ++j) grid_->ForwardInto(hexagons.positions[j], points.live, of_points[j]);
-  const at::Tensor of_samples = Floats({points.size(), grid.outputs() + std::ssize(grid.levels)}, backend_);
+  const at::Tensor of_samples = Floats({points.size(), layout_.outputs() + std::ssize(layout_.levels)}, backend_);
   Average(points, hexagons, of_points, of_samples, /*backwards=*/false);
   return of_samples;
 }
@@ -167,7 +171,7 @@ at::Tensor StagePass::EncodeWaves(const Points& points) const {
                                  DataOf<Vec3>(means), DataOf<Vec3>(variances)},
            points.size(), backend_);
   }
-  const at::Tensor coordinates = (means - 0.5) * *stage_.spans_;
+  at::Tensor coordinates = (means - 0.5) * *stage_.spans_;
   const std::optional<Sinusoids> waves = stage_.encoding_->sinusoids();
   if (!waves) return coordinates;
   const at::Tensor features = waves->phases.addmm(coordinates, waves->frequencies.t()).sin_();
@@ -179,7 +183,7 @@ at::Tensor StagePass::EncodeWaves(const Points& points) const {
 
 at::Tensor StagePass::Input(const Points& points) const {
   if (!stage_.reads_rays()) return points.positions;
-  const at::Tensor encoded = grid_ ? EncodeGrid(points) : EncodeWaves(points);
+  at::Tensor encoded = grid_ ? EncodeGrid(points) : EncodeWaves(points);
   if (!stage_.joint_) return encoded;
   kernels::EncodeDirections encode = stage_.directions_;
   const at::Tensor directions = Floats({points.size(), encode.features()}, backend_);
@@ -198,11 +202,11 @@ at::Tensor StagePass::Colours(const Points& points, const at::Tensor& geometry) 
 }
 
 at::Tensor StagePass::BackpropagateColours(const at::Tensor& shading, const at::Tensor& gradient, const int32_t* live) {
-  return colour_.value().Backward(shading, gradient, live, /*to_input=*/true);
+  return colour_->Backward(shading, gradient, live, /*to_input=*/true);
 }
 
 void StagePass::BackpropagateGeometry(const Points& points, const at::Tensor& gradient) {
-  const at::Tensor of_input = geometry_.Backward(Input(points), gradient, points.live, /*to_input=*/grid_.has_value());
+  const at::Tensor of_input = geometry_.Backward(Input(points), gradient, points.live, /*to_input=*/grid_ != nullptr);
   if (!grid_) return;
   const at::Tensor of_samples =
       of_input.slice(1, 0, stage_.inputs_ - (stage_.joint_ ? stage_.directions_.features() : 0)).contiguous();
@@ -211,7 +215,7 @@ void StagePass::BackpropagateGeometry(const Points& points, const at::Tensor& gr
     return;
   }
   const Hexagons hexagons = PlaceHexagons(points);
-  const at::Tensor of_points = Floats({kHexagon, points.size(), grid_->chain().outputs()}, backend_);
+  const at::Tensor of_points = Floats({kHexagon, points.size(), layout_.outputs()}, backend_);
   Average(points, hexagons, of_points, of_samples, /*backwards=*/true);
   for (int j = 0; j < kHexagon; ++j)
     grid_->Backward(hexagons.positions[j], of_points[j], points.live, /*to_input=*/false);

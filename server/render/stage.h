@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -74,9 +73,7 @@ class StagePass {
   // A row per ray, of direction_features().
   at::Tensor Directions(const Buffer<kernels::Ray>& rays) const;
   // From a row of the geometry and the direction per sample to N x 3.
-  at::Tensor Colours(const at::Tensor& shading, const int32_t* live) const {
-    return colour_.value().Forward(shading, live);
-  }
+  at::Tensor Colours(const at::Tensor& shading, const int32_t* live) const { return colour_->Forward(shading, live); }
   // The same for points that have a ray each.
   at::Tensor Colours(const Points& points, const at::Tensor& geometry) const;
 
@@ -102,8 +99,9 @@ class StagePass {
   const Stage& stage_;
   Backend backend_;
   PreparedChain geometry_;
-  std::optional<PreparedChain> colour_;
-  std::optional<PreparedChain> grid_;
+  std::unique_ptr<PreparedChain> colour_;
+  std::unique_ptr<PreparedChain> grid_;  // Of an encoding outside the network, with its layout.
+  kernels::Grid layout_{};
 };
 
 }  // namespace inr

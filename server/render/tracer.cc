@@ -35,6 +35,11 @@ kernels::CompareColours::Loss LossOf(const Radiance& options) {
   return options.loss() == Radiance::HUBER ? kHuber : options.loss() == Radiance::CHARBONNIER ? kCharbonnier : kSquared;
 }
 
+// A proposal learns from its faint samples most of all.
+float LeastWeight(const Radiance& options, const StagePass& pass) {
+  return pass.stage().coloured() ? static_cast<float>(options.least_weight()) : 0;
+}
+
 }  // namespace
 
 // Rays on their way.
@@ -98,10 +103,8 @@ Tracer::Samples Tracer::Allocate(const Flight& flight, const Counts& counts, int
 }
 
 void Tracer::Start(const Flight& flight, const StagePass& pass) const {
-  Launch(
-      kernels::StartRays{flight.rays.get(), pass.stage().coloured() ? static_cast<float>(options_.least_weight()) : 0,
-                         flight.states.get(), flight.kept.get()},
-      flight.rays.size(), backend_);
+  Launch(kernels::StartRays{flight.rays.get(), LeastWeight(options_, pass), flight.states.get(), flight.kept.get()},
+         flight.rays.size(), backend_);
 }
 
 void Tracer::Weigh(const Flight& flight, const StagePass& pass, const kernels::Intervals& intervals,
@@ -110,10 +113,8 @@ void Tracer::Weigh(const Flight& flight, const StagePass& pass, const kernels::I
                                DataOf<Vec3>(samples.points.positions)},
          flight.rays.size(), backend_);
   samples.values = pass.Geometry(samples.points);
-  // A proposal learns from its faint samples most of all.
-  const float least_weight = pass.stage().coloured() ? static_cast<float>(options_.least_weight()) : 0;
   Launch(kernels::Absorb{samples.ragged(), DataOf(samples.values), pass.stage().features(), field_.density(),
-                         least_weight, flight.states.get(), flight.kept.get()},
+                         LeastWeight(options_, pass), flight.states.get(), flight.kept.get()},
          flight.rays.size(), backend_);
 }
 

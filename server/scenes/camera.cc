@@ -28,9 +28,9 @@ absl::Status CheckLens(const v1::Camera& camera) {
                    limits::kPictureSide);
   }
   if (!(camera.fx() > 1e-6 && camera.fy() > 1e-6 && Moderate(camera.fx()) && Moderate(camera.fy())))
-    return Invalid("fx and fy are ", camera.fx(), " and ", camera.fy(), ", but must be positive and finite");
+    return Invalid("fx and fy are ", camera.fx(), " and ", camera.fy(), ", but must be above 1e-6 and under 1e15");
   if (!Moderate(camera.cx()) || !Moderate(camera.cy()))
-    return Invalid("cx and cy are ", camera.cx(), " and ", camera.cy(), ", but must be finite");
+    return Invalid("cx and cy are ", camera.cx(), " and ", camera.cy(), ", but must be finite and under 1e15");
   if (!v1::Camera::Lens_IsValid(camera.lens())) return Invalid("lens is ", camera.lens(), ", which is not known");
   const int most = camera.lens() == v1::Camera::FISHEYE ? 4 : 6;
   if (camera.radial_size() > most || !std::ranges::all_of(camera.radial(), Moderate))
@@ -46,7 +46,7 @@ absl::Status CheckPose(const v1::Camera& camera) {
   const auto& matrix = camera.camera_to_world();
   if (matrix.size() != 12 && matrix.size() != 16)
     return Invalid("camera_to_world has ", matrix.size(), " numbers, but must have 12 or 16");
-  if (!std::ranges::all_of(matrix, Moderate)) return Invalid("camera_to_world must be finite");
+  if (!std::ranges::all_of(matrix, Moderate)) return Invalid("camera_to_world must be finite and under 1e15");
   if (matrix.size() == 16 && std::abs(matrix[12]) + std::abs(matrix[13]) + std::abs(matrix[14]) > 1e-4)
     return Invalid("camera_to_world must end in the row 0 0 0 1; it may be transposed");
   if (!v1::Camera::Axes_IsValid(camera.axes())) return Invalid("axes is ", camera.axes(), ", which is not known");

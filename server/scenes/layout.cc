@@ -8,6 +8,7 @@
 #include "server/base/status.h"
 #include "server/scenes/hull.h"
 #include "server/scenes/rig.h"
+#include "server/scenes/space.h"
 #include "server/scenes/training_views.h"
 
 namespace inr {
@@ -29,10 +30,6 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 void Append(Vec3d v, Numbers* numbers) {
   for (const double number : {v.x, v.y, v.z}) numbers->Add(number);
-}
-
-Vec3d VectorAt(const Numbers& numbers, int first = 0) {
-  return {numbers[first], numbers[first + 1], numbers[first + 2]};
 }
 
 Box Including(const Box& box, Vec3d p) {
@@ -214,7 +211,7 @@ class Estimator {
 absl::Status CheckNumbers(std::string_view field, const Numbers& numbers, int count) {
   if (numbers.size() == count && std::ranges::all_of(numbers, [](double x) { return std::abs(x) < kLargest; }))
     return absl::OkStatus();
-  return Invalid(field, " must be ", count, " finite numbers");
+  return Invalid(field, " must be ", count, " finite numbers of a moderate size");
 }
 
 absl::Status CheckFrustum(const Numbers& matrix) {

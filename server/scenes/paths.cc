@@ -11,6 +11,7 @@
 #include "server/kernels/rays/vector.h"
 #include "server/scenes/camera.h"
 #include "server/scenes/rig.h"
+#include "server/scenes/space.h"
 #include "server/scenes/views.h"
 
 namespace inr {
@@ -268,7 +269,7 @@ Loop LoopWithin(const std::vector<Bearing>& bearings) {
 std::function<Pose(double)> OrbitAmong(std::vector<Pose> poses, const v1::SceneLayout& layout) {
   // Eight cameras in a ring with one held out still surround it.
   constexpr double kWidestGap = 100 * kDegree;
-  const Vec3d focus = FocusOf(layout);
+  const Vec3d focus = VectorAt(layout.focus());
   const auto facing = [&](const Pose& pose) { return Dot(pose.axes[2], Normalized(pose.position - focus)); };
   if (Quantile(poses, 0.5, facing) < std::cos(45 * kDegree)) {
     poses.push_back(poses.front());

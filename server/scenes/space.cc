@@ -10,10 +10,6 @@ using kernels::Vec3d;
 // A frustum's depth, against its width. Neighbouring cameras tell depths apart far less finely than directions.
 constexpr float kFrustumDepth = 0.4F;
 
-Vec3d VectorAt(const google::protobuf::RepeatedField<double>& numbers, int first = 0) {
-  return {numbers[first], numbers[first + 1], numbers[first + 2]};
-}
-
 void SetFrustum(const google::protobuf::RepeatedField<double>& matrix, kernels::Space& space) {
   const Vec3d rows[] = {VectorAt(matrix, 0), VectorAt(matrix, 4), VectorAt(matrix, 8)};
   // The apex, by Cramer's rule.

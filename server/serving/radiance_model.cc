@@ -10,6 +10,7 @@
 #include "server/base/status.h"
 #include "server/render/tracer.h"
 #include "server/scenes/camera.h"
+#include "server/scenes/space.h"
 #include "server/scenes/views.h"
 #include "server/serving/scene_model.h"
 #include "server/tensors/guarded.h"
@@ -68,13 +69,14 @@ class RadianceModel final : public Model, public SceneModel {
     if (!fits(buffers.colour, 3) || !fits(buffers.depth, 1) || !fits(buffers.opacity, 1) || !fits(buffers.normals, 3))
       return absl::InternalError("a buffer does not have the size of the rows that were asked for");
     const kernels::Camera lens = KernelCamera(camera);
+    kernels::Space space = field_.space();
+    space.near = Near(lens.position);
     kernels::Develop develop = Developer();
     if (background) develop.background = {(*background)[0], (*background)[1], (*background)[2]};
     if (!lens.fisheye) develop.axis = lens.to_world * Vec3{0, 0, 1};
     return InPieces(pixels, tracer_.rays_per_piece(), [&](int64_t first, int64_t count) {
       const Buffer<kernels::Ray> rays(count, backend_);
-      Launch(kernels::CastPixels{field_.space(), lens, first_row * camera.width() + first, rays.get()}, count,
-             backend_);
+      Launch(kernels::CastPixels{space, lens, first_row * camera.width() + first, rays.get()}, count, backend_);
       const std::span<float> all[] = {buffers.colour, buffers.depth, buffers.opacity, buffers.normals};
       const std::vector<at::Tensor> outputs =
           Trace(rays, develop, {!all[0].empty(), !all[1].empty(), !all[2].empty(), !all[3].empty()});
@@ -91,9 +93,17 @@ class RadianceModel final : public Model, public SceneModel {
     INR_RETURN_IF_ERROR(CheckRows(given, 6, "rays"));
     return InPieces(total, tracer_.rays_per_piece(), [&](int64_t first, int64_t count) {
       const Buffer<float> uploaded(given.subspan(6 * first, 6 * count), backend_);
+      std::vector<float> nears(count);
+      for (int64_t i = 0; i < count; ++i) {
+        const float* origin = &given[6 * (first + i)];
+        nears[i] = i > 0 && std::equal(origin, origin + 3, origin - 6) ? nears[i - 1]
+                                                                       : Near({origin[0], origin[1], origin[2]});
+      }
+      const Buffer<float> uploaded_nears(nears, backend_);
       const Buffer<kernels::Ray> rays(count, backend_);
-      Launch(kernels::CastGiven{field_.space(), DataOf<Vec3>(uploaded.bytes()), field_.ray_radius(), rays.get()}, count,
-             backend_);
+      Launch(kernels::CastGiven{field_.space(), DataOf<Vec3>(uploaded.bytes()), uploaded_nears.get(),
+                                field_.ray_radius(), rays.get()},
+             count, backend_);
       const std::vector<at::Tensor> outputs = Trace(rays, Developer(), {true, true, true, true});
       Download(at::cat({outputs[0], outputs[2], outputs[1], outputs[3]}, 1),
                values.subspan(kValuesPerRay * first, kValuesPerRay * count));
@@ -110,7 +120,7 @@ class RadianceModel final : public Model, public SceneModel {
 
   double surface_density() const override {
     const kernels::Space& space = field_.space();
-    const Vec3 focus = space.Local(FocusOf(description_.domain().scene().layout()));
+    const Vec3 focus = space.Local(VectorAt(description_.domain().scene().layout().focus()));
     const double in_cube = space.kind == kernels::Space::Kind::kUnbounded ? 4 / kSurfaceDepth : 1 / kSurfaceDepth;
     return in_cube * space.Speed(space.Warp(focus, space.to_local * field_.usual_view()).velocity) / space.unit;
   }
@@ -128,6 +138,10 @@ class RadianceModel final : public Model, public SceneModel {
       for (int64_t first = 0; first < total; first += piece) body(first, std::min(piece, total - first));
       return absl::OkStatus();
     });
+  }
+
+  float Near(kernels::Vec3d origin) const {
+    return static_cast<float>(NearAt(description_.domain().scene(), origin) / field_.space().unit);
   }
 
   kernels::Develop Developer() const {

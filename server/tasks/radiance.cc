@@ -1,6 +1,7 @@
 #include "server/tasks/radiance.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -23,7 +24,7 @@ namespace {
 
 using kernels::Vec3;
 
-constexpr int32_t kProbeRays = 4096;
+constexpr int64_t kProbeRays = 4096;
 // The training score is over so many views, or as many of them as have about this many pixels.
 constexpr int64_t kScoredTrainingViews = 4;
 constexpr int64_t kScoredTrainingPixels = 1 << 19;
@@ -39,15 +40,21 @@ class RadianceTask final : public SignalTask {
       : scene_(std::move(signal)),
         options_(options.fit.radiance()),
         as_published_(options.fit.preset() == "paper"),
+        probe_rays_(std::min(kProbeRays, options.fit.batch_size())),
         backend_(backend),
         annealing_(1, backend.memory()) {
     v1::Scene& scene = *scene_.domain.mutable_scene();
     HoldOutViews(options.fit.hold_out(), scene);
+    scene_.domain.set_has_alpha(TrainsOnAlpha(scene_));
+    if (UnmaskedViews(scene_, /*held_out=*/false).empty())
+      throw std::invalid_argument("every pixel of the training views is masked");
     absl::StatusOr<v1::SceneLayout> layout = options.start != nullptr
                                                  ? options.start->scene().layout()
                                                  : EstimateLayout(scene_, options.fit, backend.compute());
     if (!layout.ok()) throw std::invalid_argument(std::string(layout.status().message()));
     *scene.mutable_layout() = *std::move(layout);
+    if (std::ranges::all_of(PossibleCells(scene_, scene.layout(), 2, backend.compute()), std::logical_not()))
+      throw std::invalid_argument("the training views show nothing within the scene's bounds");
 
     pixels_ = BytesOn(scene_.arrays.find(Signal::kPixels)->second, backend);
     if (const auto mask = scene_.arrays.find(Signal::kMask); mask != scene_.arrays.end())
@@ -89,7 +96,7 @@ class RadianceTask final : public SignalTask {
     draw.favours_edges = marches() && !as_published_;
     draw.step = step.index.on_device();
     draw.multiscale = options_.footprint() == v1::RadianceOptions::CONE;
-    draw.random_background = options_.random_background();
+    draw.random_background = options_.random_background() && domain().has_alpha();
     Launch(draw, rays, step.backend);
     radiance.DecayGrids();
     return tracer.Backpropagate(batch);
@@ -114,13 +121,13 @@ class RadianceTask final : public SignalTask {
         .clone(at::MemoryFormat::Contiguous);
   }
 
-  int64_t probe_size() const override { return held_out_.size() > 0 ? kProbeRays : 0; }
+  int64_t probe_size() const override { return held_out_.size() > 0 ? probe_rays_ : 0; }
 
   double ProbePsnr(const Field& field, const Backend& backend) const override {
     const at::NoGradGuard no_gradients;
     const auto& radiance = dynamic_cast<const RadianceField&>(field);
     const Tracer tracer(radiance, backend);
-    const auto rays = static_cast<int32_t>(std::min<int64_t>(kProbeRays, tracer.rays_per_piece()));
+    const auto rays = static_cast<int32_t>(std::min<int64_t>(probe_rays_, tracer.rays_per_piece()));
     const at::Tensor live = Integers({1}, backend).fill_(rays);
     const RayBatch batch = {{rays, backend}, {rays, backend}, DataOf<int32_t>(live)};
     const at::Tensor colours = Floats({rays, 3}, backend);
@@ -128,7 +135,8 @@ class RadianceTask final : public SignalTask {
     std::vector<kernels::Target> targets(rays);
     double squares = 0;
     double count = 0;
-    for (kernels::DrawRays draw = Draw(radiance, held_out_, batch); draw.seed * rays < kProbeRays; ++draw.seed) {
+    for (kernels::DrawRays draw = Draw(radiance, held_out_, batch); std::cmp_less(draw.seed * rays, probe_rays_);
+         ++draw.seed) {
       Launch(draw, rays, backend);
       const Buffer<kernels::Exposure> exposures = tracer.Expose(batch.rays, /*with_normals=*/false);
       Launch(
@@ -148,13 +156,14 @@ class RadianceTask final : public SignalTask {
 
   std::unique_ptr<Scoring> ScorerOf(const Model& model) const override {
     const v1::Scene& scene = domain().scene();
-    const std::vector<int> trained = ViewsOf(scene, /*held_out=*/false);
+    const std::vector<int> trained = UnmaskedViews(scene_, /*held_out=*/false);
     const v1::Camera& typical = scene.views(TypicalView(scene)).camera();
     const int64_t count = std::clamp<int64_t>(kScoredTrainingPixels / (int64_t{typical.width()} * typical.height()), 1,
                                               std::min(kScoredTrainingViews, std::ssize(trained)));
     std::vector<SceneScorer::Split> splits = {{v1::Score::TRAINING}};
     for (int64_t i = 0; i < count; ++i) splits[0].views.push_back(trained[(2 * i + 1) * trained.size() / (2 * count)]);
-    if (held_out_.size() > 0) splits.push_back({v1::Score::HELD_OUT, ViewsOf(scene, /*held_out=*/true)});
+    if (std::vector<int> views = UnmaskedViews(scene_, /*held_out=*/true); !views.empty())
+      splits.push_back({v1::Score::HELD_OUT, std::move(views)});
     return std::make_unique<SceneScorer>(model, scene_, std::move(splits), backend_.compute());
   }
 
@@ -177,7 +186,7 @@ class RadianceTask final : public SignalTask {
     const std::vector<int64_t> offsets = PixelOffsets(scene);
     std::vector<kernels::Photograph> photographs;
     int64_t drawn = 0;
-    for (const int view : ViewsOf(scene, held_out)) {
+    for (const int view : UnmaskedViews(scene_, held_out)) {
       drawn += offsets[view + 1] - offsets[view];
       photographs.push_back({KernelCamera(scene.views(view).camera()), offsets[view], drawn});
     }
@@ -201,6 +210,7 @@ class RadianceTask final : public SignalTask {
   Signal scene_;
   v1::RadianceOptions options_;
   bool as_published_;
+  int64_t probe_rays_;
   Backend backend_;
   at::Tensor pixels_;
   at::Tensor mask_;

@@ -11,6 +11,7 @@
 #include "server/base/status.h"
 #include "server/evaluation/evaluate.h"
 #include "server/networks/option_fields.h"
+#include "server/recipes/recipe.h"
 #include "server/serving/field_model.h"
 #include "server/serving/packing.h"
 #include "server/tensors/guarded.h"
@@ -83,17 +84,16 @@ class FieldFit final : public Fit {
     return Guarded(*backend_.device, backend_.priority, [&] {
       const absl::Time end = absl::Now() + slice;
       while (!done_) {
-        INR_RETURN_IF_ERROR(trainer_->Run(StepsToNextMark()));
-        progress_ = trainer_->progress();
+        if (!candidate_) {
+          INR_RETURN_IF_ERROR(trainer_->Run(StepsToNextMark()));
+          progress_ = trainer_->progress();
+        }
         INR_RETURN_IF_ERROR(UpdateDone());
-        UpdateCurve();
+        if (done_ || !candidate_) UpdateCurve();
         if (absl::Now() >= end) return absl::OkStatus();
       }
       // Rendering a scene's views may take longer than its fit did, so that too is done in slices.
-      if (!done() && !candidate_) {
-        INR_ASSIGN_OR_RETURN(ModelFile file, Snapshot());
-        INR_RETURN_IF_ERROR(Nominate(std::move(file)));
-      }
+      if (!done()) INR_RETURN_IF_ERROR(NominateLatest());
       while (!done()) {
         INR_ASSIGN_OR_RETURN(const bool finished, candidate_->scorings[scored_]->Advance());
         scored_ += finished ? 1 : 0;
@@ -107,7 +107,7 @@ class FieldFit final : public Fit {
     return done_ && (!task_->domain().has_scene() || (candidate_ && scored_ == candidate_->scorings.size()));
   }
   v1::Progress progress() const override { return progress_; }
-  int64_t samples() const override { return (progress_.step() - resumed_step_) * options_.batch_size(); }
+  int64_t samples() const override { return (progress_.step() - resumed_step_) * SamplesPerStep(options_); }
 
   absl::Status WriteCheckpoint(ByteSink sink) const override {
     return Guarded(*backend_.device, backend_.priority, [&] {
@@ -179,19 +179,25 @@ class FieldFit final : public Fit {
     return absl::OkStatus();
   }
 
-  // A target counts as reached only when the weights reach it as they would be stored, pruned and quantised.
+  absl::Status NominateLatest() {
+    if (candidate_) return absl::OkStatus();
+    INR_ASSIGN_OR_RETURN(ModelFile file, Snapshot());
+    return Nominate(std::move(file));
+  }
+
+  // A target counts as reached only when the weights reach it as they would be stored, pruned and quantised. While
+  // that is being found out there is a candidate, and no step is taken.
   absl::Status UpdateDone() {
     done_ = trainer_->budget_spent();
     if (done_ || !options_.has_target_psnr() || progress_.psnr() < options_.target_psnr() ||
         !kTargetChecks.contains(progress_.step())) {
       return absl::OkStatus();
     }
-    INR_ASSIGN_OR_RETURN(ModelFile file, Snapshot());
-    INR_RETURN_IF_ERROR(Nominate(std::move(file)));
-    const absl::StatusOr<double> psnr = candidate_->scorings.front()->PsnrAlone();
-    done_ = psnr.ok() && *psnr >= options_.target_psnr();
-    if (!done_) candidate_.reset();
-    return psnr.status();
+    INR_RETURN_IF_ERROR(NominateLatest());
+    INR_ASSIGN_OR_RETURN(const std::optional<double> psnr, candidate_->scorings.front()->PsnrAlone());
+    done_ = psnr >= options_.target_psnr();
+    if (psnr && !done_) candidate_.reset();
+    return absl::OkStatus();
   }
 
   int64_t StepsToNextMark() const {

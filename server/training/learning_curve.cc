@@ -33,7 +33,10 @@ StepMarks LearningCurve::MarksAt(int64_t step) {
 
 void LearningCurve::Add(const v1::Progress& progress, std::optional<double> held_out_psnr) {
   const StepMarks marks = MarksAt(progress.step());
-  std::erase_if(points_, [&](const Point& point) { return !marks.contains(static_cast<int64_t>(point.step)); });
+  std::erase_if(points_, [&](const Point& point) {
+    const auto step = static_cast<int64_t>(point.step);
+    return !marks.contains(step) || step == progress.step();
+  });
   points_.push_back(
       {static_cast<double>(progress.step()), progress.train_seconds(), progress.psnr(), held_out_psnr.value_or(NAN)});
 }

@@ -30,7 +30,7 @@ class LearningCurve {
   // The steps that the curve keeps once it has reached `step`.
   static StepMarks MarksAt(int64_t step);
 
-  // Steps must rise.
+  // Steps must not fall. A step that comes again replaces its point.
   void Add(const v1::Progress& progress, std::optional<double> held_out_psnr);
   // Replaces the model's curve.
   void Describe(bool with_times, v1::Model& model) const;

@@ -91,7 +91,7 @@ absl::StatusOr<const ArchitectureKind*> Select(v1::FitOptions& options, bool of_
   INR_ASSIGN_OR_RETURN(const EncodingKind* encoding, ChooseEncoding(*kind, options));
   if (!of_scene && kind->complete == nullptr)
     return Invalid("architecture ", kind->name, " fits only posed photographs");
-  if (!of_scene && encoding->only_for_scenes)
+  if (!of_scene && !encoding->on_points.empty())
     return Invalid("encoding ", encoding->name, " fits only posed photographs");
   if (!of_scene && (options.has_radiance() || !options.bounds().empty()))
     return Invalid("bounds and the options of a radiance field are only for posed photographs");
@@ -99,7 +99,7 @@ absl::StatusOr<const ArchitectureKind*> Select(v1::FitOptions& options, bool of_
   // Another encoding may turn one architecture into another.
   const auto same = std::ranges::find_if(kinds, [&](const ArchitectureKind& other) {
     return kind->complete != nullptr && other.complete != nullptr && other.network == kind->network &&
-           other.encoding == encoding->name;
+           other.encoding == (encoding->on_points.empty() ? encoding->name : encoding->on_points);
   });
   const ArchitectureKind& chosen = same == kinds.end() ? *kind : *same;
   options.set_architecture(chosen.name);
@@ -175,6 +175,7 @@ absl::StatusOr<v1::FitOptions> PlanFit(const v1::FitOptions& requested, const v1
     const Recipe recipe(domain, options, processor == Processor::kGpu);
     domain.has_scene() ? CompleteScene(*kind, recipe) : kind->complete(recipe);
     recipe.DefaultTheRest();
+    INR_RETURN_IF_ERROR(CheckOptionsComplete(options));
     return CheckSize(domain, options);
   }));
   return options;

@@ -25,8 +25,14 @@ absl::Status PlanViews(const v1::Domain& domain, v1::FitOptions& options) {
   if (options.score_gradients()) return Invalid("score_gradients is only for pictures");
   const auto& bounds = options.bounds();
   for (int axis = 0; axis < 3 && !bounds.empty(); ++axis) {
-    if (bounds.size() != 6 || !(bounds[axis] < bounds[axis + 3] && std::isfinite(bounds[axis + 3] - bounds[axis])))
-      return Invalid("bounds must be six finite numbers: a lower corner, and then an upper one");
+    if (bounds.size() != 6 || !(bounds[axis] < bounds[axis + 3] && std::max(-bounds[axis], bounds[axis + 3]) < 1e15))
+      return Invalid("bounds must be six numbers under 1e15: a lower corner, and then an upper one");
+  }
+  const v1::RadianceOptions& radiance = options.radiance();
+  if ((radiance.has_space() ? radiance.space() : domain.scene().layout().space()) == v1::SceneLayout::FORWARD_FACING &&
+      (!bounds.empty() || (radiance.has_bounds_scale() && radiance.bounds_scale() != 1))) {
+    return Invalid(
+        "a forward-facing scene fills its frustum, so bounds and bounds_scale need space=bounded or space=unbounded");
   }
   const int views = domain.scene().views_size();
   const auto trained = std::ssize(ViewsOf(domain.scene(), /*held_out=*/false));

@@ -136,7 +136,7 @@ v1::Progress Trainer::progress() const {
   progress.set_train_seconds(now.seconds);
   progress.set_loss(now.loss);
   progress.set_psnr(task_.PsnrOfLoss(now.loss));
-  progress.set_samples_per_second(options_.batch_size() / now.seconds_per_step);
+  progress.set_samples_per_second(SamplesPerStep(options_) / now.seconds_per_step);
   progress.set_fraction(SpentAfter(0));
   const double by_steps = options_.has_steps() ? (options_.steps() - now.steps) * now.seconds_per_step : HUGE_VAL;
   const double by_time = options_.has_time() ? BudgetSeconds(options_) - now.seconds : HUGE_VAL;

@@ -22,7 +22,7 @@ class Views:
     focal: float
 
     def over_white(self, view: int) -> Pixels:
-        colour, alpha = self.pixels[view].split([3, 1], -1)
+        colour, alpha = torch.split(self.pixels[view], [3, 1], -1)
         picture: Pixels = (colour * alpha + 1 - alpha).numpy()
         return picture
 

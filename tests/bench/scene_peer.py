@@ -74,6 +74,11 @@ def occupied_steps(occupied: Tensor, starts: Tensor, strides: Tensor, steps: Ten
     return occupied[x, y, z] & ((points >= 0) & (points < 1)).all(2)
 
 
+_density: Callable[[Field, Tensor], Tensor] = torch.compile(Field.density, dynamic=True)
+_shaded = torch.compile(Field.forward, dynamic=True)
+_occupied_steps = torch.compile(occupied_steps, dynamic=True)
+
+
 class Nerf:
     def __init__(self, lower: list[float], upper: list[float]) -> None:
         torch.manual_seed(0)
@@ -82,9 +87,6 @@ class Nerf:
         self.field = Field()
         self.records = torch.full((CELLS,) * 3, FIRST_DENSITY)
         self.occupied = self.records > 0
-        self._density: Callable[[Tensor], Tensor] = torch.compile(self.field.density, dynamic=True)
-        self._shaded = torch.compile(self.field.forward, dynamic=True)
-        self._occupied_steps = torch.compile(occupied_steps, dynamic=True)
 
     @torch.no_grad()
     def visible(self, origins: Tensor, directions: Tensor, jitter: Tensor | float) -> tuple[Tensor, Tensor]:
@@ -95,7 +97,7 @@ class Nerf:
         starts = origins + strides * (enter + jitter)[:, None]
         hits = (leave > enter).nonzero()[:, 0]
         steps = torch.arange(int((leave - enter).max().clamp(min=2)) + 1.0)
-        hit, step = self._occupied_steps(self.occupied, starts[hits], strides[hits], steps).nonzero().unbind(1)
+        hit, step = _occupied_steps(self.occupied, starts[hits], strides[hits], steps).nonzero().unbind(1)
         counts = torch.bincount(hit, minlength=len(hits))
         first, left = counts.cumsum(0) - counts, torch.ones(len(hits))
         alive, done = (counts > 0).nonzero()[:, 0], 0
@@ -106,7 +108,7 @@ class Nerf:
             index = (first[alive, None] + ranks)[exists]
             rays = hits[hit[index]]
             depth = torch.zeros(exists.shape)
-            depth[exists] = self._density(starts[rays] + strides[rays] * step[index, None]) / STEPS_ACROSS
+            depth[exists] = _density(self.field, starts[rays] + strides[rays] * step[index, None]) / STEPS_ACROSS
             light = left[alive, None] * (depth - depth.cumsum(1)).exp()
             kept.append(index[((light > LEAST_LIGHT) & (depth > LEAST_ALPHA))[exists]])
             left[alive] *= (-depth.sum(1)).exp()
@@ -123,7 +125,7 @@ class Nerf:
         rays, points = self.visible(origins, directions, jitter)
         if len(rays) < 2:
             return behind, 0
-        density, colour = self._shaded(points, directions[rays])
+        density, colour = _shaded(self.field, points, directions[rays])
         depth = density / STEPS_ACROSS
         before = depth.double().cumsum(0) - depth
         counts = torch.bincount(rays, minlength=len(origins))
@@ -134,7 +136,7 @@ class Nerf:
     def update_occupancy(self, step: int) -> None:
         due = torch.rand(self.records.shape) < torch.where(self.occupied, 0.5, 0.1)
         cells = due.nonzero()
-        found = self._density((cells + torch.rand(cells.shape)) / CELLS)
+        found = _density(self.field, (cells + torch.rand(cells.shape)) / CELLS)
         self.records[due] = torch.maximum(self.records[due] * 0.5, found)
         self.occupied = self.records > min(1 + step / 128, 2)
 
@@ -148,7 +150,7 @@ class Nerf:
             if (index := next(steps)) % 16 == 0:
                 self.update_occupancy(index)
             chosen = torch.randint(len(pixels), (rays,))
-            colour, alpha = pixels[chosen].split([3, 1], 1)
+            colour, alpha = torch.split(pixels[chosen], [3, 1], 1)
             behind = torch.rand(rays, 3)
             rendered, samples = self.colours(*views.rays(chosen), behind, torch.rand(rays))
             optimizer.zero_grad()
@@ -163,6 +165,6 @@ class Nerf:
         """A view over white, and the seconds that it took."""
         _, height, width, _ = views.pixels.shape
         start = time.perf_counter()
-        pieces = (view * height * width + torch.arange(height * width)).split(RAYS_PER_PIECE)
+        pieces = torch.split(view * height * width + torch.arange(height * width), RAYS_PER_PIECE)
         colours = [self.colours(*views.rays(piece), torch.ones(len(piece), 3), 0.5)[0] for piece in pieces]
         return torch.cat(colours).reshape(height, width, 3).numpy(), time.perf_counter() - start

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
-from tests.bench.pictures import Pixels
+from tests.bench.pictures import Pixels, read
 from tests.bench.scene_data import Views, read_views
 from tests.bench.scene_peer import Nerf
 from tests.bench.sections import MODEL, Bench
@@ -81,7 +78,7 @@ def render_test_views(bench: Bench, scene: Path, views: Views, reduced_by: int =
     size = f"{views.pixels.shape[2] // reduced_by}x{views.pixels.shape[1] // reduced_by}"
     seconds = seconds_per_frame(bench, "--cameras", scene / "transforms_test.json", "--size", size)
     files = [next((bench.out / "views").rglob(f"*{name}.png")) for name in views.names]
-    return [np.asarray(Image.open(file), np.float32) / 255 for file in files], seconds
+    return [read(file) for file in files], seconds
 
 
 def objects(bench: Bench) -> list[Path]:

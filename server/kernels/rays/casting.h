@@ -42,12 +42,15 @@ struct CastPixels {
 struct CastGiven {
   Space space;
   const Vec3* given;
+  const float* nears;
   float radius;
   Ray* rays;
 
   INR_SCALAR void operator()(int32_t i) const {
+    Space own = space;
+    own.near = nears[i];
     const Vec3 view = Normalized(given[2 * i + 1].As<double>()).As<float>();
-    rays[i] = RayFrom(space, given[2 * i].As<double>(), view, radius, 0);
+    rays[i] = RayFrom(own, given[2 * i].As<double>(), view, radius, 0);
   }
 };
 

@@ -47,7 +47,8 @@ struct CompareColours {
   INR_SCALAR void operator()(int32_t r) const {
     const Target target = targets[r];
     const Ray ray = rays[r];
-    const bool counts = target.weight > 0 && !states[r].lost && kept.holds(r);
+    const bool counts =
+        target.weight > 0 && !states[r].lost && !(states[r].unfinished && states[r].light > 0) && kept.holds(r);
     Vec3 error = target.background - target.colour;
     // Of the weights, and of the weights times their shares of the ray: behind the sample at hand, less those before
     // it.
@@ -153,7 +154,7 @@ struct AdaptRays {
     const float room =
         static_cast<float>(samples) / static_cast<float>(Most(Most(*kept, *weighed / kWeighedPerKept), 1));
     const float rays = static_cast<float>(*live) * (room < 1 ? room : Least(std::sqrt(room), 2.0F));
-    *live = Least(Most(static_cast<int32_t>(rays + 0.5F), 1), most);
+    *live = Least(Most(static_cast<int32_t>(std::lround(rays)), 1), most);
   }
 };
 

@@ -53,7 +53,8 @@ struct March {
     const float length = annealing == nullptr ? step : step * annealing->step_gain;
     float distance = states[r].next;
     Warped here = space.Warp(ray.At(Most(distance, ray.near)), ray.direction);
-    float stride = length / space.Speed(here.velocity);
+    float stride = Least(length / space.Speed(here.velocity),
+                         space.StraightAhead(ray.At(Most(distance, ray.near)), ray.direction));
     if (distance < 0) distance = ray.near + Random(ray.key, 6) * stride;
     Vec3 slowness = Slowness(here.velocity);
 
@@ -65,7 +66,8 @@ struct March {
       const Vec3 local = ray.At(distance);
       here = space.Warp(local, ray.direction);
       const bool curved = space.kind != Space::Kind::kBounded;
-      if (curved) stride = length / space.Speed(here.velocity);
+      const float straight = space.StraightAhead(local, ray.direction);
+      if (curved) stride = Least(length / space.Speed(here.velocity), straight);
       const Occupancy::Cell cell = occupancy.CellAt(here.position);
       float advance = stride;
       if (occupancy.holds(cell)) {
@@ -74,16 +76,17 @@ struct March {
         to[2 * count++ + 1] = Least(distance + 0.5F * stride, far);
       } else {
         if (curved) slowness = Slowness(here.velocity);
-        const float empty = Least(EmptyAhead(cell, here, slowness), space.StraightAhead(local, ray.direction));
+        const float empty = Least(EmptyAhead(cell, here, slowness), straight);
         advance *= static_cast<float>(static_cast<int>(Within(empty / stride, 0.0F, 1e6F)) + 1);
       }
       distance += Most(advance, distance * 2e-7F);
     }
+    states[r].next = distance;
+    states[r].unfinished = count == quota && (space.closed || distance < far);
     if (space.closed && count < quota) {
       to[2 * count] = far;
       to[2 * count++ + 1] = ray.far;
     }
-    states[r].next = distance;
     counts[r] = count;
   }
 
@@ -157,10 +160,11 @@ struct CutRays {
     for (int32_t i = 0; i < size; ++i) {
       if (keeps_edges) *to++ = old[i].start;
       const float own = mass(i);
-      for (; k < drawn && (wanted < before + own || i + 1 == size); wanted = quantile(++k)) {
+      while (k < drawn && (wanted < before + own || i + 1 == size)) {
         const float from = ray.ShareAt(old[i].start);
         const float share = from + (wanted - before) / own * (ray.ShareAt(old[i].end) - from);
         *to++ = Within(ray.DistanceAt(share), old[i].start, old[i].end);
+        wanted = quantile(++k);
       }
       before += own;
     }

@@ -36,11 +36,12 @@ struct Ray {
 
 // How far a ray has come.
 struct RayState {
-  float next;     // The distance of its next sample, or negative before the first.
-  float light;    // The share that is left. With 0 the ray has ended.
-  float opacity;  // The sum of the kept samples' weights.
-  float faint;    // The weight of the faint samples since one of them was kept.
-  bool lost;      // Some samples had no room, so that the ray must not be trained on.
+  float next;       // The distance of its next sample, or negative before the first.
+  float light;      // The share that is left. With 0 the ray has ended.
+  float opacity;    // The sum of the kept samples' weights.
+  float faint;      // The weight of the faint samples since one of them was kept.
+  bool lost;        // Some samples had no room, so that the ray must not be trained on.
+  bool unfinished;  // Its last round of marching stopped short of its end.
 };
 
 // An interval of a ray.
@@ -89,8 +90,9 @@ struct DensityRule {
 
   INR_SCALAR float operator()(float raw, float& slope) const {
     if (kind == Kind::kRelu) {
-      slope = raw > 0 ? scale : 0;
-      return slope * raw;
+      // A field starts near 0, where it would have no slope to learn by.
+      slope = raw > -0.5F ? scale : 0;
+      return slope * (raw + 0.5F);
     }
     // A NaN passes, so that a diverged fit shows in its loss.
     const float power = std::exp(Least(kLargestExponent, kind == Kind::kSoftplus ? raw - 1 : raw));

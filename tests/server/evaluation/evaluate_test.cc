@@ -111,7 +111,7 @@ TEST(EvaluateTest, EachSplitIsOverItsOwnPixelsAndOneRenderServesAll) {
     return Waves(x, y, c) + (hold_out.contains(static_cast<int>(y * 30) * 40 + static_cast<int>(x * 40)) ? 0.1 : 0.001);
   });
   Scorer scorer(model, truth, {&TestDevice().pool(), Device::Priority::kQuery}, {.hold_out = &hold_out});
-  const double alone = Must(scorer.PsnrAlone());
+  const double alone = Must(scorer.PsnrAlone()).value_or(0);
   const std::vector<v1::Score> scores = Must(scorer.Scores(/*with_gradient_psnr=*/true));
   EXPECT_EQ(model.rendered_rows(), 30);
   ASSERT_EQ(scores.size(), 2);

@@ -12,24 +12,24 @@
 namespace inr::kernels {
 namespace {
 
-constexpr DensityRule kAsGiven = {DensityRule::Kind::kRelu, 1};
-
 Space UnitSpace(Space::Kind kind) { return {kind, {}, 1, {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}}, {1, 1, 1}, 0}; }
 
 // One ray from 1 to 3, in equal intervals.
 struct OneRay {
-  explicit OneRay(const std::vector<float>& densities, float least_weight = 0, uint32_t key = 0)
-      : first{0, static_cast<int32_t>(densities.size())} {
+  explicit OneRay(const std::vector<float>& densities, float least_weight = 0, uint32_t key = 0) {
+    first[1] = static_cast<int32_t>(densities.size());
     ray.key = key;
     const float length = 2.0F / first[1];
     for (int i = 0; i < first[1]; ++i) samples.push_back({0, 1 + i * length, 1 + (i + 1) * length, length});
     StartRays{&ray, least_weight, &state, &kept}(0);
-    Absorb{ragged(), densities.data(), 1, kAsGiven, least_weight, &state, &kept}(0);
+    std::vector<float> raw(densities.size());
+    std::ranges::transform(densities, raw.begin(), [](float density) { return std::log(density); });
+    Absorb{ragged(), raw.data(), 1, {DensityRule::Kind::kExponential, 1}, least_weight, &state, &kept}(0);
   }
   Ragged ragged() { return {first, 1, first[1], samples.data()}; }
 
   Ray ray = {.direction = {0, 0, 1}, .view = {0, 0, 1}, .near = 1, .far = 3, .knee = 2};
-  int32_t first[2];
+  int32_t first[2] = {};
   std::vector<Sample> samples;
   RayState state{};
   int32_t kept = 0;
@@ -60,7 +60,7 @@ TEST(AbsorbTest, ARayEndsOpaqueAndFaintSamplesAreMergedWithoutBias) {
   EXPECT_NEAR(sum / 2000, expected, 4e-4);
 }
 
-// Of `loss`, by each density.
+// Of `loss`, by the logarithm of each density.
 template <typename Loss>
 void ExpectGradients(std::vector<float> densities, const std::vector<float>& gradients, const Loss& loss) {
   for (size_t i = 0; i < densities.size(); ++i) {
@@ -69,7 +69,7 @@ void ExpectGradients(std::vector<float> densities, const std::vector<float>& gra
     densities[i] -= 0.02F;
     const double expected = (above - loss(OneRay(densities))) / 0.02;
     densities[i] += 0.01F;
-    EXPECT_NEAR(gradients[i], expected, 0.005 * std::abs(expected) + 2e-5) << i;
+    EXPECT_NEAR(gradients[i] / densities[i], expected, 0.005 * std::abs(expected) + 2e-5) << i;
   }
 }
 
@@ -196,7 +196,7 @@ class MarchTest : public testing::TestWithParam<Space::Kind> {
   }
 
   Space space_ = UnitSpace(GetParam());
-  std::mt19937_64 random_{5};
+  std::mt19937_64 random_{5};  // NOLINT(bugprone-random-generator-seed): the test repeats.
   std::vector<uint64_t> cells_ = std::vector<uint64_t>(size_t{kBricks} * kBricks * kBricks);
   std::vector<uint8_t> clearance_ = std::vector<uint8_t>(cells_.size());
   Occupancy occupancy_ = {kBricks, cells_.data(), clearance_.data()};
@@ -212,19 +212,23 @@ TEST_P(MarchTest, SkippingLosesNoOccupiedLengthAndRoundsChangeNothing) {
   const Vec3d focus = GetParam() == Space::Kind::kForwardFacing ? Vec3d{0, 0, 2} : Vec3d{0.5, 0.5, 0.5};
   double marched = 0, expected = 0;
   for (uint32_t i = 1; i <= 1500; ++i) {
-    const Vec3d origin = around({}, i % 5 == 0 ? 6 : 1);
+    const Vec3d origin = around({}, i % 5 == 0 ? 6 : i % 5 == 1 ? 150 : 1);
     const Ray ray = RayFrom(space_, origin, Normalized(around(focus, 0.5) - origin).As<float>(), 0, i);
     const std::vector<float> intervals = Follow(ray, 1000);
     ASSERT_EQ(Follow(ray, 3), intervals);
-    marched += kStep * intervals.size() / 2;
+    const auto warped = [&](float distance) { return space_.Warp(ray.At(distance), ray.direction).position; };
+    for (size_t k = 0; k < intervals.size(); k += 2) marched += Length(warped(intervals[k + 1]) - warped(intervals[k]));
     for (float distance = ray.near; distance < ray.far;) {
       const Warped here = space_.Warp(ray.At(distance), ray.direction);
-      if (occupancy_.holds(occupancy_.CellAt(here.position))) expected += kStep / 4;
-      distance += kStep / 4 / space_.Speed(here.velocity);
+      const float stride =
+          std::min(kStep / 4 / space_.Speed(here.velocity), 0.02F * std::max(Length(ray.At(distance)), 1.0F));
+      if (occupancy_.holds(occupancy_.CellAt(here.position))) expected += stride * space_.Speed(here.velocity);
+      distance += stride;
     }
   }
   EXPECT_GT(expected, 15);
-  EXPECT_NEAR(marched / expected, 1, 0.03);
+  // Long strides near infinity reach into empty cells.
+  EXPECT_THAT(marched / expected, testing::AllOf(testing::Gt(0.98), testing::Lt(1.06)));
 }
 
 TEST(FootprintTest, GaussiansAndHexagonsHaveTheMomentsOfTheFrustum) {

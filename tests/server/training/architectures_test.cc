@@ -65,7 +65,7 @@ auto PictureKinds() {
          std::views::filter([](const ArchitectureKind& kind) { return kind.complete != nullptr; });
 }
 auto PictureEncodings() {
-  return EncodingKinds() | std::views::filter([](const EncodingKind& kind) { return !kind.only_for_scenes; });
+  return EncodingKinds() | std::views::filter([](const EncodingKind& kind) { return kind.on_points.empty(); });
 }
 
 TEST(PaperPresetTest, HasThePublishedParameterCounts) {

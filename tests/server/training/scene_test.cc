@@ -58,6 +58,12 @@ TEST(SceneTest, AnOpaqueCaptureIsUnboundedAndItsSkyIsLearnt) {
                                 SmallScene("auto", 400, {{"samples", "64"}, {"direction_bands", "2"}}));
   EXPECT_EQ(model->description().domain().scene().layout().space(), v1::SceneLayout::UNBOUNDED);
   EXPECT_GT(model->description().scores(1).psnr(), 20);
+  // The ball's top is at a height of 12. Rays meet it from well within `near`, and from far away.
+  for (const float height : {13.0F, 30.0F, 2000.0F}) {
+    float traced[SceneModel::kValuesPerRay];
+    ASSERT_THAT(model->scene()->TraceRays(std::vector<float>{100, -20, height, 0, 0, -1}, traced), IsOk());
+    EXPECT_NEAR(height - traced[4], 11.5, height < 100 ? 1.4 : 100) << height;
+  }
 }
 
 // Gives a step a GPU's fixed capacities, with the CPU's kernels.
@@ -196,6 +202,53 @@ TEST(SceneTest, HeldOutViewsAndMaskedPixelsNeverReachTheWeights) {
   EXPECT_TRUE(SameWeights(fit(false), fit(true)));
 }
 
+TEST(SceneTest, AlphaInHeldOutViewsOrStrayPixelsLeavesAnOpaqueCaptureClosed) {
+  Signal signal = BallScene{.sky = true}.Photograph();
+  const std::string clean = FitToFile(signal, SmallScene("auto", 10));
+  const std::span<uint8_t> pixels = signal.arrays.begin()->second.values<uint8_t>();
+  std::ranges::fill(pixels.first(2304), 0);
+  signal.domain.set_has_alpha(true);
+  EXPECT_TRUE(SameWeights(FitToFile(signal, SmallScene("auto", 10)), clean));
+  pixels[2304 + 3] = 0;
+  EXPECT_FALSE(FitToModel(signal, SmallScene("auto", 1))->description().domain().has_alpha());
+}
+
+TEST(SceneTest, WhatIsMaskedWhollyIsNotScoredAndAFitOfNothingFails) {
+  Signal signal = BallScene().Photograph();
+  const auto create = [&](const v1::FitOptions& options) {
+    return Fit::Create(Must(PlanFit(options, signal.domain)), {signal}, "", TestDevice());
+  };
+  v1::FitOptions elsewhere = SmallScene("auto", 1);
+  for (const double bound : {100, -20, 90, 101, -19, 91}) elsewhere.add_bounds(bound);
+  EXPECT_THAT(create(elsewhere), FailsWith(StatusCode::kInvalidArgument, "show nothing"));
+
+  const Array& mask = signal.arrays[std::string(Signal::kMask)] = Array(v1::ELEMENT_TYPE_UINT8, {16L * 576});
+  for (int64_t i = 0; i < mask.size(); ++i) mask.values<uint8_t>()[i] = i / 576 % 2 * 255;
+  const auto scores = FitToModel(signal, SmallScene("auto", 1))->description().scores();
+  ASSERT_EQ(scores.size(), 1);
+  EXPECT_EQ(scores[0].views(), 4);
+  std::ranges::fill(mask.values<uint8_t>(), 0);
+  EXPECT_THAT(create(SmallScene("auto", 1)), FailsWith(StatusCode::kInvalidArgument, "masked"));
+}
+
+TEST(SceneTest, EveryDensityLearnsBehindAnOccupancyGrid) {
+  for (const char* density : {"relu", "softplus"})
+    EXPECT_GT(HeldOutPsnr(Ball(), SmallScene("auto", 400, {{"density", density}})), 19) << density;
+}
+
+TEST(SceneTest, ATargetIsCheckedInSlicesAndEndsTheFit) {
+  v1::FitOptions options = SmallScene("auto", 300);
+  options.set_target_psnr(20);
+  const auto fit = Must(Fit::Create(Must(PlanFit(options, Ball().domain)), {Ball()}, "", TestDevice()));
+  int64_t slices = 0;
+  for (; !fit->done(); ++slices) ASSERT_THAT(fit->Advance(absl::ZeroDuration()), IsOk());
+  const v1::Model model = Must(ReadModelFile(FinishFit(*fit))).description;
+  EXPECT_GE(model.scores(0).psnr(), 20);
+  EXPECT_LT(model.steps(), 300);
+  // A slice for each of the four training views but the first, and for each held-out one.
+  EXPECT_GE(slices, model.steps() + 5);
+}
+
 TEST(SceneTest, AResumedFitOnOtherThreadsGivesTheSameFile) {
   ComputePool pool(3);
   const Device other(pool);
@@ -260,6 +313,21 @@ TEST(ScenePlanTest, EveryDefaultIsCompleteStableAndWithinABudget) {
     v1::FitOptions options = Options(std::string(kind.name));
     options.set_max_parameters(200'000);
     EXPECT_THAT(PlanFit(options, Ball().domain), IsOk()) << kind.name;
+  }
+}
+
+TEST(ScenePlanTest, EveryArchitectureTakesEveryEncoding) {
+  for (const ArchitectureKind& kind : ArchitectureKinds()) {
+    for (const EncodingKind& encoding : EncodingKinds()) {
+      for (const char* preset : {"fast", "paper"}) {
+        v1::FitOptions options = Options(std::string(kind.name));
+        options.set_encoding_name(encoding.name);
+        options.set_preset(preset);
+        const bool refused = kind.name == "banf" && !encoding.on_points.empty();
+        EXPECT_THAT(PlanFit(options, Ball().domain), refused ? FailsWith(StatusCode::kInvalidArgument, "banf") : IsOk())
+            << kind.name << " " << encoding.name << " " << preset;
+      }
+    }
   }
 }
 
