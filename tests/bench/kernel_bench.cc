@@ -210,6 +210,7 @@ class Bench {
   }
 
   std::string filter_;
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run times the same inputs.
   std::minstd_rand random_{1};
   cudaStream_t stream_ = nullptr;
   char* scratch_ = static_cast<char*>(Allocate(kScratchBytes));

@@ -19,9 +19,7 @@ RESOLUTIONS = (16, 32, 64, 112, 200, 352)
 FEATURES = 4
 TABLE_SIZE = 2**16
 CELLS = 64
-STEPS_ACROSS = 256
-STEP_SAMPLES = 16384
-LEARNING_RATE = 0.02
+LEARNING_RATE = 0.04
 FIRST_DENSITY = 4.0
 LEAST_LIGHT = 0.01
 LEAST_ALPHA = 0.002
@@ -80,10 +78,14 @@ _occupied_steps = torch.compile(occupied_steps, dynamic=True)
 
 
 class Nerf:
-    def __init__(self, lower: list[float], upper: list[float]) -> None:
+    def __init__(self, lower: list[float], upper: list[float], seconds: float) -> None:
         torch.manual_seed(0)
+        self.seconds = seconds
+        # The best of a few tried at about 10 s, and from there they grow with the budget as ours do.
+        self.steps_across = round(88 * (seconds / 10) ** 0.2)
+        self.step_samples = 4096 * (seconds / 10) ** 0.4
         self.lower, self.extent = torch.tensor(lower), torch.tensor(upper) - torch.tensor(lower)
-        self.step = float(self.extent.max()) / STEPS_ACROSS
+        self.step = float(self.extent.max()) / self.steps_across
         self.field = Field()
         self.records = torch.full((CELLS,) * 3, FIRST_DENSITY)
         self.occupied = self.records > 0
@@ -108,7 +110,7 @@ class Nerf:
             index = (first[alive, None] + ranks)[exists]
             rays = hits[hit[index]]
             depth = torch.zeros(exists.shape)
-            depth[exists] = _density(self.field, starts[rays] + strides[rays] * step[index, None]) / STEPS_ACROSS
+            depth[exists] = _density(self.field, starts[rays] + strides[rays] * step[index, None]) / self.steps_across
             light = left[alive, None] * (depth - depth.cumsum(1)).exp()
             kept.append(index[((light > LEAST_LIGHT) & (depth > LEAST_ALPHA))[exists]])
             left[alive] *= (-depth.sum(1)).exp()
@@ -126,7 +128,7 @@ class Nerf:
         if len(rays) < 2:
             return behind, 0
         density, colour = _shaded(self.field, points, directions[rays])
-        depth = density / STEPS_ACROSS
+        depth = density / self.steps_across
         before = depth.double().cumsum(0) - depth
         counts = torch.bincount(rays, minlength=len(origins))
         weight = (before[(counts.cumsum(0) - counts)[rays]] - before).float().exp() * -(-depth).expm1()
@@ -136,11 +138,11 @@ class Nerf:
     def update_occupancy(self, step: int) -> None:
         due = torch.rand(self.records.shape) < torch.where(self.occupied, 0.5, 0.1)
         cells = due.nonzero()
-        found = _density(self.field, (cells + torch.rand(cells.shape)) / CELLS)
+        found = _density(self.field, (cells.contiguous() + torch.rand(cells.shape)) / CELLS)
         self.records[due] = torch.maximum(self.records[due] * 0.5, found)
         self.occupied = self.records > min(1 + step / 128, 2)
 
-    def fit(self, views: Views, seconds: float) -> None:
+    def fit(self, views: Views) -> None:
         optimizer = torch.optim.Adam(self.field.parameters(), betas=(0.9, 0.99), eps=1e-15, fused=True)
         pixels = views.pixels.reshape(-1, 4)
         steps, rays = itertools.count(), 256
@@ -156,9 +158,9 @@ class Nerf:
             optimizer.zero_grad()
             torch.autograd.backward((rendered - torch.lerp(behind, colour, alpha)).square().mean())
             optimizer.step()
-            rays = int(rays * min(STEP_SAMPLES / max(samples, 1), 2)) + 1
+            rays = int(rays * min(self.step_samples / max(samples, 1), 2)) + 1
 
-        peer.train(optimizer, step, seconds, LEARNING_RATE)
+        peer.train(optimizer, step, self.seconds, LEARNING_RATE)
 
     @torch.no_grad()
     def render(self, views: Views, view: int) -> tuple[Pixels, float]:

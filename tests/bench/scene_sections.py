@@ -15,14 +15,14 @@ from tests.bench.sections import MODEL, Bench
 CPU_LEVELS = ((26.05, 10), (30, 60), (33, 600))
 # The same, and the budget that is tried.
 GPU_LEVELS = ((33, 3, 3), (36, 60, 20))
-BUDGETS = (1.5, 2, 3, 5, 7, 10, 15, 20, 30, 45, 60, 90, 150, 300, 600)
+BUDGETS = (1, 1.5, 2, 3, 5, 7, 10, 30, 45, 60, 90, 150, 300, 600)
 PEER_TIMES = 10
 CAPTURE_FLOORS = {"fox": 26, "fern": 24, "can": 25}
 
 # Each label, the flags that give it, and the PSNR that is published for Lego.
 METHODS = (
     ("No encoding", "--arch relu", ""),
-    ("Positional", "--arch relu-pe", ""),
+    ("Positional", "--arch relu-pe", "24.71"),
     ("Fourier features", "--arch fourier", ""),
     ("Integrated positional", "--arch relu --encoding integrated", ""),
     ("One dense grid", "--arch dense-grid", ""),
@@ -31,18 +31,13 @@ METHODS = (
     ("`nerf`", "--arch nerf", "32.54"),
     ("`mip-nerf`", "--arch mip-nerf", "35.70"),
     ("`zip-nerf`", "--arch zip-nerf", "35.79"),
-    ("`incode`", "--arch incode", ""),
-    ("`siren`", "--arch siren", ""),
-    ("`smn`", "--arch smn", ""),
-)
-PAPER_METHODS = (
-    ("INCODE", "--arch incode", "26.05"),
-    ("SIREN", "--arch siren", "25.89"),
-    ("WIRE", "--arch wire", "25.26"),
-    ("ReLU + PE", "--arch relu-pe", "24.71"),
-    ("Gauss", "--arch gauss", "24.42"),
-    ("PE + SMN", "--arch smn", "36.07"),
-    ("Instant-NGP", "--arch hash-grid", "36.39"),
+    ("`incode`", "--arch incode", "26.05"),
+    ("`siren`", "--arch siren", "25.89"),
+    ("`wire`", "--arch wire", "25.26"),
+    ("`gauss`", "--arch gauss", "24.42"),
+    ("`smn`, with positional encoding", "--arch smn", "36.07"),
+    ("`mip-nerf` on points", "--arch mip-nerf --set footprint=point", ""),
+    ("`zip-nerf` on points", "--arch zip-nerf --set footprint=point", ""),
 )
 
 
@@ -101,8 +96,8 @@ def scene_levels(bench: Bench) -> None:
                 "dB between our score and that of our PNG files", [abs(test.score(renders) - ours.psnr)], 0.1
             )
             layout = ours.model["domain"]["scene"]["layout"]
-            peer = Nerf(layout["lower"], layout["upper"])
-            peer.fit(train, PEER_TIMES * budget)
+            peer = Nerf(layout["lower"], layout["upper"], PEER_TIMES * budget)
+            peer.fit(train)
             pictures, times = zip(*(peer.render(test, view) for view in range(len(renders))), strict=True)
             peers, peer_frame = test.score(list(pictures)), statistics.median(times)
             bench.report.row(level, budget, ours.psnr, ours.wall_seconds, peers, 1000 * frame, 1000 * peer_frame)
@@ -150,28 +145,18 @@ def gpu_scenes(bench: Bench) -> None:
 
 
 def scene_methods(bench: Bench) -> None:
-    budget = "4s" if bench.device == "cuda" else "120s"
+    budget = "4s" if bench.device == "cuda" else "10s"
     for scene in objects(bench):
         test = read_views(scene, "test")
         columns = ("Method", "Parameters", "Training, s", "PSNR", "At a quarter of the size", "Frame, ms", "Published")
         quarters = {}
-        twins = (
-            ("`mip-nerf` on points", "--arch mip-nerf --set footprint=point", ""),
-            ("`zip-nerf` on points", "--arch zip-nerf --set footprint=point", ""),
-        )
-        for title, methods, options in (
-            (f"`fast` presets on {scene.name}", METHODS + twins, ("--time", budget)),
-            (f"`paper` presets on {scene.name}", PAPER_METHODS, ("--preset", "paper", "--time", budget)),
-        ):
-            bench.report.table(title, *columns)
-            for label, flags, published in methods:
-                ours = fit(bench, scene, *flags.split(), *options)
-                quarters[label] = test.score(render_test_views(bench, scene, test, 4)[0], 4)
-                frame = seconds_per_frame(bench, "--orbit", 8)
-                parameters = f"{int(ours.model['parameterCount']):,}"
-                bench.report.row(
-                    label, parameters, ours.train_seconds, ours.psnr, quarters[label], 1000 * frame, published
-                )
+        bench.report.table(f"The `fast` presets on {scene.name}", *columns)
+        for label, flags, published in METHODS:
+            ours = fit(bench, scene, *flags.split(), "--time", budget)
+            quarters[label] = test.score(render_test_views(bench, scene, test, 4)[0], 4)
+            frame = seconds_per_frame(bench, "--orbit", 4 if bench.device == "cpu" else 50)
+            parameters = f"{int(ours.model['parameterCount']):,}"
+            bench.report.row(label, parameters, ours.train_seconds, ours.psnr, quarters[label], 1000 * frame, published)
         gains = [quarters[name] - quarters[f"{name} on points"] for name in ("`mip-nerf`", "`zip-nerf`")]
         bench.report.at_least("dB that cones gain over points at a quarter of the size", gains, 0.01)
 

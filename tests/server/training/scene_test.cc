@@ -111,7 +111,7 @@ TEST_F(FittedBallTest, ANewViewHasTheBallsColourDepthOpacityAndNormals) {
     if (own.z < 0.91) {
       EXPECT_LT(opacity[i] + Length(at(colour) - Vec3d{0, 1, 0}), 0.05);
     } else if (own.z > 0.96) {
-      const double distance = kScene.Hit(lens.position, direction).value();
+      const double distance = kScene.Hit(lens.position, direction).value_or(0);
       const Vec3d normal = Normalized(lens.position + direction * distance - kScene.centre);
       EXPECT_GT(opacity[i], 0.95);
       ++inner;
@@ -131,7 +131,8 @@ TEST_F(FittedBallTest, ANewViewHasTheBallsColourDepthOpacityAndNormals) {
 TEST_F(FittedBallTest, RaysAndDensitiesAgreeInTheCallersUnits) {
   // Near the rim, where the ball is thin enough to see through somewhere.
   int translucent = 0;
-  for (float height = 4; height < 6; height += 0.05F) {
+  for (int rung = 0; rung < 40; ++rung) {
+    const float height = 4 + 0.05F * rung;
     const float ray[] = {80, -20, 7 + height, 3, 0, 0};
     float traced[SceneModel::kValuesPerRay];
     ASSERT_THAT(model().scene()->TraceRays(ray, traced), IsOk());
