@@ -15,7 +15,7 @@ from tests.bench.sections import MODEL, Bench
 CPU_LEVELS = ((26.05, 10), (30, 60), (33, 600))
 # The same, and the budget that is tried.
 GPU_LEVELS = ((33, 3, 3), (36, 60, 20))
-BUDGETS = (1, 1.5, 2, 3, 5, 7, 10, 30, 45, 60, 90, 150, 300, 600)
+BUDGETS = (1, 1.5, 2, 3, 7, 12, 20, 45, 60, 90, 150, 300, 600)
 PEER_TIMES = 10
 CAPTURE_FLOORS = {"fox": 26, "fern": 24, "can": 25}
 
