@@ -208,7 +208,7 @@ class SceneRecipe : public Recipe {
   // Sets the samples per step, and returns how many the budget buys at `rate` a second.
   double PlanSteps(double rate) const {
     const double by_time = Seconds() * rate;
-    const double fewest = !on_gpu ? 4096 : gridded() ? 131'072 : 32'768;
+    const double fewest = !on_gpu ? (rate >= pace_.grid_samples ? 8192 : 4096) : gridded() ? 131'072 : 32'768;
     Default(
         {{"step_samples", std::clamp(std::exp2(std::round(std::log2(1.5 * std::sqrt(by_time)))), fewest, 262'144.0)}});
     const double by_steps = 1.0 * options.steps() * radiance().step_samples();
