@@ -61,7 +61,7 @@ def schedule(progress: float) -> float:
 
 
 def train(optimizer: torch.optim.Optimizer, step: Callable[[], object], seconds: float, learning_rate: float) -> None:
-    """Repeats `step` for `seconds`, with the rate on its schedule. The first call, and any that compiles, is not timed."""
+    """Repeats `step` for `seconds`, with the rate on its schedule. Calls that compile, and the first, are not timed."""
     optimizer.param_groups[0]["lr"] = 0.0
     step()
     spent = 0.0
