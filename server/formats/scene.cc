@@ -125,11 +125,9 @@ class SceneDecoder {
 
   absl::StatusOr<Signal> ReadAll(absl::FunctionRef<int(const v1::Camera&)> factor, bool roughly) const {
     Signal signal = {.domain = domain_};
-    std::vector<int64_t> starts = {0};
-    for (v1::Scene::View& view : *signal.domain.mutable_scene()->mutable_views()) {
+    for (v1::Scene::View& view : *signal.domain.mutable_scene()->mutable_views())
       *view.mutable_camera() = Reduced(view.camera(), factor(view.camera()));
-      starts.push_back(starts.back() + Pixels(view.camera()));
-    }
+    const std::vector<int64_t> starts = PixelOffsets(signal.domain.scene());
     signal.arrays.emplace(Signal::kPixels, Array(domain_.element_type(), {starts.back(), 4}));
     if (std::ranges::any_of(manifest_.frames, [](const Frame& frame) { return !frame.mask.path.empty(); }))
       signal.arrays.emplace(Signal::kMask, Array(v1::ELEMENT_TYPE_UINT8, {starts.back()}));

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "server/scenes/camera.h"
+#include "server/scenes/views.h"
 
 namespace inr {
 namespace {
@@ -107,12 +108,9 @@ void TrainingView::MarkRow(int y, const Backdrop& backdrop, std::span<uint8_t> f
 
 std::vector<TrainingView> TrainingViews(const Signal& scene) {
   std::vector<TrainingView> views;
-  int64_t first_pixel = 0;
-  for (int index = 0; const v1::Scene::View& view : scene.domain.scene().views()) {
-    if (!view.held_out()) views.emplace_back(scene, index, first_pixel);
-    first_pixel += int64_t{view.camera().width()} * view.camera().height();
-    ++index;
-  }
+  const std::vector<int64_t> offsets = PixelOffsets(scene.domain.scene());
+  for (const int index : ViewsOf(scene.domain.scene(), /*held_out=*/false))
+    views.emplace_back(scene, index, offsets[index]);
   return views;
 }
 
